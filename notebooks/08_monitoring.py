@@ -41,11 +41,15 @@ run
 #
 # A prediction's *confidence* is its largest probability.
 #
-# - **Average confidence** takes that at face value.
-# - **DoC** (Guillory et al., 2021) adds the change in average confidence to the source accuracy.
-# - **ATC** (Garg et al., 2022) finds the threshold $\tau$ that as many calibration flows exceed as
-#   are classified correctly, and counts the target flows that exceed it.
-# - **Agreement** (Baek et al., 2022) counts how often HGB and the MLP give the same answer.
+# - **Average confidence** reads its mean over the target as the accuracy.
+# - **DoC**, the difference of confidences (Guillory et al., 2021), adds the change in average
+#   confidence to the source accuracy.
+# - **Agreement** (Baek et al., 2022) is the share of flows on which a model and its *partner* give
+#   the same answer. HGB's partner is the MLP, and any other learner's is HGB, on the same features
+#   and unadapted.
+# - **ATC**, the average thresholded confidence (Garg et al., 2022), sets a threshold $\tau$ on the
+#   calibration flows: if 95% of them are classified correctly, 95% lie above it. Its estimate is
+#   the share of the $n$ target flows $T$ that lie above it too.
 #
 # $$\widehat{\mathrm{acc}}_{\text{ATC}} = \frac{1}{n}\sum_{x \in T}
 # \mathbf 1\big[\max_c p_c(x) > \tau\big]$$
@@ -63,7 +67,8 @@ show_source(monitors.atc)
 # that answer is always class $c$, their accuracy is the share of $c$. *Proof:* by the two
 # definitions.
 #
-# Here are both on ten flows, of which three are benign. Two models call all of them benign.
+# Here are both. Ten calibration flows set the threshold. Of ten target flows three are benign, and
+# two models call all of them benign.
 
 # %%
 attack_score = np.array([0.1, 0.2, 0.2, 0.3, 0.6, 0.7, 0.8, 0.8, 0.9, 0.9])
@@ -110,10 +115,11 @@ present.chart((dots & bars).add_params(position), "Accuracy and ATC as the attac
 # %% [markdown]
 # ## The dashboard against the truth
 #
-# Now every variant of the report, in both directions and over all seeds. The length of each grey
-# line is ATC's error; short ticks are single seeds.
-# The last, `robust`, was [designed with hindsight](11_robust_detector.ipynb) on half of the 2017
-# and 2018 flows, and is scored here on both halves.
+# Now every variant of the report, in both directions. Large marks are means and short ticks are
+# single seeds. The length of each grey line is ATC's error.
+#
+# The last variant, `robust`, was [designed with hindsight](11_robust_detector.ipynb), on the
+# simulator and on half of the 2017 and 2018 flows. Its scores on them are a best case.
 
 # %%
 from nids_lib.studies.scores import paired_differences, score_variants
@@ -132,12 +138,14 @@ figure = gap_figure(results, run.direction_labels, marks, "accuracy on the targe
 show(figure, "True accuracy and ATC's estimate of it for every variant, in both directions.")
 
 # %% [markdown]
-# A useful monitor would at least put the variants in the right order. For the paper's sixteen, each
-# panel plots one estimate against the truth; an honest one would follow the diagonal.
+# A useful monitor would at least put the variants in the right order. Each panel plots one estimate
+# against the truth, with a mark for each trial of the paper's sixteen. Marks above the diagonal
+# flatter the model.
 
 # %% tags=["hide-input"]
 from nids_lib.studies.selection import SELECTORS, select, summarize
 
+NAMES = {"doc": "DoC", "atc": "ATC"}
 sixteen = results[results["iteration"].notna()]
 figure, axes = plt.subplots(1, len(SELECTORS), figsize=(8.5, 3), sharex=True, sharey=True)
 for axis, monitor in zip(axes, SELECTORS, strict=True):
@@ -145,51 +153,59 @@ for axis, monitor in zip(axes, SELECTORS, strict=True):
     for (direction, rows), marker in zip(sixteen.groupby("direction"), "o^", strict=True):
         label = run.direction_label(direction)
         axis.plot(rows["accuracy"], rows[monitor], marker, markersize=4, alpha=0.6, label=label)
-    axis.set(title=monitor, xlabel="true accuracy", xlim=(0, 1), ylim=(0, 1.03))
+    axis.set(title=NAMES.get(monitor, monitor), xlabel="true accuracy", xlim=(0, 1), ylim=(0, 1.03))
 axes[0].set_ylabel("estimated accuracy")
 present.legend_below(figure)
 show(figure, "Each label-free estimate against true accuracy, for the sixteen variants.")
+
+# %% [markdown]
+# Over the same trials, a positive mean error is flattery. The rank correlation is 1 when an
+# estimate orders the trials as their accuracy does, and negative when it favours the worse ones.
 
 # %%
 errors = sixteen[list(SELECTORS)].sub(sixteen["accuracy"], axis=0)
 order = sixteen[list(SELECTORS)].corrwith(sixteen["accuracy"], method="spearman")
 quality = {"mean error": errors.mean(), "mean absolute error": errors.abs().mean()}
-table(pd.DataFrame({**quality, "rank correlation with accuracy": order}))
+table(pd.DataFrame({**quality, "rank correlation with accuracy": order}).rename(NAMES))
 
 # %% [markdown]
 # ## Let the dashboard choose
 #
-# In each trial, a monitor picks its favourite from a pool of candidates. Then we look at the
-# labels: was it the `best` by macro-F1, how much macro-F1 was lost (`regret`), and was it `blind`?
-# We take the paper's pools to be the variants of iterations 2 and 4, each with the two source
-# models.
+# For each direction and seed, a monitor picks the candidate that it rates highest, or the earlier
+# one in a tie. We take the paper's pools of candidates to be the variants of iterations 2 and 4,
+# each with the two source models. Then we look at the labels:
 #
-# The binomial test asks whether blind models are picked more often than by `chance`, which is the
-# share of blind candidates. Read its p-value loosely: all seeds of a direction face the same
-# target, so the trials are not independent. Two partners always tie on agreement; the earlier one
-# is taken.
+# - `best` counts the picks that had the pool's highest macro-F1.
+# - `regret` is the macro-F1 that a pick gave up, on average.
+# - `blind` counts the picks whose recall is under 0.01 on every attack family.
+# - `chance` is the share of blind candidates, and `p_value` a binomial test of whether they are
+#   picked more often than that. Read it loosely: all seeds of a direction face the same target, so
+#   the trials are not independent.
 
 # %%
 picks = select(results)
 run.save("selection", picks)
 audit = picks.groupby(["pool", "selector"], sort=False).apply(summarize)
-table(audit.astype({"trials": int, "best": int, "blind": int}), digits=3)
+audit["p_value"] = audit["p_value"].map(lambda p: "< 0.001" if p < 0.001 else p)
+table(audit.astype({"trials": int, "best": int, "blind": int}).rename(NAMES), digits=3)
 
 # %% tags=["remove-input"]
 favourites = picks.query("pool == 'every variant' and selector == 'atc'")
-times = favourites["chosen"].value_counts()
+times, hindsight = favourites["chosen"].value_counts(), favourites["oracle"].eq("robust").sum()
 say(
     f"Offered every variant, ATC picks {listing(f'{n} ({k}×)' for n, k in times.items())}. "
-    f"{favourites['blind'].sum()} of these {len(favourites)} picks are blind, and they fall "
-    f"{favourites['regret'].mean():.2f} of macro-F1 short of the best candidate on average."
+    f"Blind picks: {favourites['blind'].sum()} of {len(favourites)}. On average a pick falls "
+    f"{favourites['regret'].mean():.2f} of macro-F1 short of the best candidate."
+    + f" In {hindsight} of the trials that is `robust`, which had hindsight."
+    * bool(hindsight)
 )
 
 # %% [markdown]
 # ## Is the confidence calibrated?
 #
 # A calibrated model is right nine times in ten when it says 0.9. A *reliability diagram* (top)
-# checks this in ten bins, and the histogram below shows how many flows each bin holds. Both show
-# the first seed of the forward direction.
+# checks this in ten bins of confidence: a point under the diagonal is overconfident. The histogram
+# below it shows the share of flows in each bin. Both show the first seed of the forward direction.
 
 # %% tags=["hide-input"]
 from nids_lib.studies.trials import trial
@@ -210,13 +226,14 @@ axes[1, 0].set_ylabel("share of flows")
 show(figure, "Reliability diagrams and confidence histograms of five variants on the target.")
 
 # %% [markdown]
-# The expected calibration error (ECE) is the mean gap to the diagonal. A model can shrink it by
-# being unsure and useless, so we add two scores that also reward being right: Brier's squared
-# error, and the negative log-likelihood (NLL). Lower is better for all three.
+# The expected calibration error (ECE) is the gap to the diagonal, averaged over flows. A model can
+# shrink it by being unsure and useless, so we add two scores that also reward being right: Brier's
+# squared error, and the negative log-likelihood (NLL). Lower is better for all three.
 
 # %%
 rows = results[results["variant"].isin([variant.name for variant in compared])]
-table(present.spread(rows, ["direction", "variant"], ["macro_f1", "ece", "brier", "nll"]))
+headings = {"macro_f1": "macro-F1", "ece": "ECE", "brier": "Brier", "nll": "NLL"}
+table(present.spread(rows, ["direction", "variant"], headings).rename(columns=headings))
 
 # %% tags=["remove-input"]
 for direction, rows in sixteen.groupby("direction"):

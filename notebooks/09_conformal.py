@@ -11,9 +11,10 @@
 #
 # *Audit paper, iterations 1 to 4: conformal prediction, and the alarm that it ends on.*
 #
-# Conformal prediction answers with a *set* of classes, which holds the true one nine times in ten.
-# You will learn how that promise is made, what voids it, and whether the number of flows on which
-# the detector abstains is the trustworthy alarm that the paper takes it for.
+# Conformal prediction answers with a *set* of classes, and promises that it holds the true one,
+# say, nine times in ten. You will learn how that promise is made, what voids it, and whether the
+# number of flows on which the detector abstains is the trustworthy alarm that the paper takes it
+# for.
 # %% tags=["parameters"]
 params = "default"  # a YAML file, or a name in params/
 source = None  # a file or folder of flows; None for simulated ones
@@ -39,14 +40,17 @@ run
 # %% [markdown]
 # ## From probabilities to sets
 #
-# Give each calibration flow the score $s = 1 - p_y(x)$, which is large when its true class got
-# little probability. *Mondrian* conformal prediction (Vovk et al., 2005) takes one threshold per
-# class: the $k$-th smallest of that class's $n_c$ scores. A set holds every class that passes.
+# Choose $\alpha$, the share of sets that may miss the true class. Give each calibration flow the
+# score $s = 1 - p_y(x)$, which is large when its true class $y$ got little probability. *Mondrian*
+# conformal prediction (Vovk et al., 2005) takes one threshold $\hat q_c$ per class: the $k$-th
+# smallest of that class's $n_c$ scores. A new flow's set $\Gamma(x)$ holds every class that passes.
 #
 # $$k = \lceil (n_c + 1)(1 - \alpha) \rceil, \qquad \Gamma(x) = \{c : 1 - p_c(x) \le \hat q_c\}$$
 #
-# If new flows are exchangeable with the calibration flows, each class is covered with probability
-# at least $1 - \alpha$.
+# Suppose that a class's new flows are *exchangeable* with its calibration flows, as they are when
+# both are drawn from one distribution. A new score is then equally likely to take any place among
+# the old ones. So the set holds, or *covers*, the true class with probability at least
+# $1 - \alpha$.
 
 # %%
 show_source(conformal.conformal_quantile, conformal.prediction_sets)
@@ -62,9 +66,9 @@ print("α = 0.05:", conformal.conformal_quantile(scores, alpha=0.05))
 
 # %% [markdown]
 # The detector *abstains* when a set does not hold exactly one class. An **ambiguous** set says "it
-# could be either"; an **empty** one says "less typical than the flows I know". Move $\alpha$ and
-# watch one kind turn into the other. Then look at the far ends: however strange a flow out there
-# is, the model is confident, and its set is a singleton.
+# could be either"; an **empty** one says "no class is likely enough". Move $\alpha$ and watch one
+# kind turn into the other. Then look at the far ends: however strange a flow out there is, the
+# model is confident, and its set is a *singleton*, one class alone.
 
 
 # %% tags=["hide-input"]
@@ -96,8 +100,9 @@ present.chart(strip, "The conformal set at each value of one feature, for a chos
 # %% [markdown]
 # ## One trial
 #
-# First at home. We take the thresholds from one half of the calibration rows and check them on the
-# other half, then carry the same thresholds to the other year.
+# First at home, in the source year. We take HGB's thresholds from one half of the calibration rows
+# and check them on the other half, then carry the same thresholds to the other year. Cells are
+# shares of flows.
 
 # %%
 from nids_lib.studies.trials import trial
@@ -116,10 +121,11 @@ thresholds = conformal.mondrian_thresholds(proba[half], y[half], alpha)
 def outcome(proba, y):
     sets = conformal.prediction_sets(proba, thresholds)
     size, covered = sets.sum(axis=1), sets[np.arange(len(y)), y]
-    return {"covered": covered.mean(), "empty": np.mean(size == 0), "ambiguous": np.mean(size > 1)}
+    return pd.DataFrame({"covered": covered, "empty": size == 0, "ambiguous": size > 1}).mean()
 
 
-home, away = outcome(proba[~half], y[~half]), outcome(baseline.target_proba, pair.truth("forward"))
+home = outcome(proba[~half], y[~half])
+away = outcome(baseline.target_proba, pair.truth("forward"))
 table(pd.DataFrame({"same year": home, "other year": away}).T)
 
 # %% tags=["remove-input"]
@@ -129,10 +135,12 @@ if too_few := np.array(pair.families)[np.isinf(thresholds)].tolist():
 # %% [markdown]
 # ## Coverage, family by family
 #
-# The promise was made for each family, so each cell below should be at least $1 - \alpha$. An
-# adapted variant keeps its source model's thresholds, which are set before deployment.
-# The last, `robust`, was [designed with hindsight](11_robust_detector.ipynb) on half of the 2017
-# and 2018 flows, and is scored here on both halves.
+# The promise was made for each family. If it survives, each cell below is near $1 - \alpha$ or
+# above. A dark row need not be a good detector, because large sets cover easily. An adapted variant
+# keeps its source model's thresholds, which are set before deployment.
+#
+# The last variant, `robust`, was [designed with hindsight](11_robust_detector.ipynb), on the
+# simulator and on half of the 2017 and 2018 flows. Its scores on them are a best case.
 
 # %% tags=["hide-input"]
 from nids_lib.studies.scores import risk_curves, score_variants
@@ -160,8 +168,8 @@ say(
 # ## Abstention as an alarm
 #
 # Coverage needs labels, but abstention does not. At home it is about $\alpha$ for an accurate
-# model, and more where classes overlap. The paper reads any large rise as a warning. Each bar is a
-# mean over seeds, and each tick is one seed.
+# model, whose misses are empty sets. Classes that overlap add ambiguous ones. The paper reads any
+# large rise as a warning. Each bar is a mean over seeds, and each tick is one seed.
 
 # %% tags=["hide-input"]
 figure, axes = present.panels(run, height=1.6 + 0.22 * len(VARIANTS))
@@ -194,18 +202,30 @@ say(
 # ## Can the accepted flows be trusted?
 #
 # An operator could send the abstentions to an analyst and automate the rest. That works only if the
-# rest is right.
+# rest is right. The table gives the share of flows that get a singleton set, and the accuracy on
+# those.
 
 # %%
-accepted = results.assign(accepted_share=1 - results["abstention"])
-columns = ["accepted_share", "accepted_accuracy"]
-summary = present.spread(accepted, ["variant", "direction"], columns).unstack(sort=False)
+kept = results.assign(accepted=1 - results["abstention"], right=results["accepted_accuracy"])
+summary = present.spread(kept, ["variant", "direction"], ["accepted", "right"])
+summary = summary.set_axis(["share accepted", "their accuracy"], axis=1).unstack(sort=False)
 table(summary.swaplevel(axis=1)[list(run.direction_labels)])
 
+# %% tags=["remove-input"]
+for direction in run.direction_labels:
+    mean = means.loc[direction]
+    trusted = mean.index[(mean["accepted_accuracy"] >= 1 - alpha) & (mean["abstention"] <= 0.9)]
+    say(
+        f"**{text(run.direction_label(direction))}:** variants whose singleton sets take at least "
+        f"a tenth of the flows and get {1 - alpha:.0%} of those right: {listing(trusted)}."
+        + " Mind that `robust` had hindsight."
+        * ("robust" in trusted)
+    )
+
 # %% [markdown]
-# A *risk–coverage curve* asks the same at every workload: accept the most confident flows first,
-# and plot their error rate. It rises from left to right if confidence means anything. Choose a
-# variant; the others stay in grey.
+# A *risk–coverage curve* drops the sets and asks the same at every workload: accept the most
+# confident flows first, and plot their error rate. It rises from left to right if confidence means
+# anything. Its *coverage* is the share accepted. Choose a variant; the others stay in grey.
 
 # %% tags=["hide-input"]
 curves = risk_curves(pair, VARIANTS, run.settings)
@@ -225,15 +245,6 @@ layers = alt.layer(
 )
 explorer = layers.facet(alt.Column("direction:N", title=None)).add_params(choice)
 present.chart(explorer, "Risk–coverage curves of every variant, with one highlighted.")
-
-# %% tags=["remove-input"]
-for direction in run.direction_labels:
-    mean = means.loc[direction]
-    trusted = mean.index[(mean["accepted_accuracy"] >= 1 - alpha) & (mean["abstention"] <= 0.9)]
-    say(
-        f"**{text(run.direction_label(direction))}:** variants that accept at least a tenth of the "
-        f"flows and get {1 - alpha:.0%} of those right: {listing(trusted)}."
-    )
 
 # %% [markdown]
 # ## Beside the paper

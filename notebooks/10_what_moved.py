@@ -11,7 +11,7 @@
 #
 # *Beyond the audit paper, which blames new attack tools without testing that.*
 #
-# Between two years the network changes, the mix of families changes, and the tools change. You will
+# Between two years the network, the mix of families and the attack tools can all change. You will
 # learn to find what a detector leans on, to divide its loss among those causes, to check such a
 # method where the answer is known, and to ask whether a conclusion rests on a flaw in the data.
 # Everything here is a diagnosis: it reads the target's labels, and nothing is trained on them.
@@ -43,15 +43,21 @@ run
 # %% [markdown]
 # ## Shortcuts
 #
-# The 77 features fall into eight groups. Four are *marks of the testbed*: window sizes and header
-# lengths belong to an operating system, padding to a capture, and timing in part to a network.
-# A detector that knows an attack by them has learnt which machine sent it.
+# The 77 features fall into eight groups. Four are *marks of the testbed*, the machines and network
+# on which the flows were captured. The TCP *window* (how many bytes a host offers to receive) and
+# the length of its *headers* are set by the operating system. *Padding*, the filler that Ethernet
+# adds to very short packets, is counted by some captures and not by others. *Timing* belongs in
+# part to the network. A detector that knows an attack by these has learnt which machine sent it.
+#
+# In feature names, `fwd` is what the client sent and `bwd` what the server answered. The group
+# *replies* also holds the sizes that pool both.
 
 # %%
 MARKS = ["windows", "headers", "padding", "timing"]
 groups = pd.Series(attribution.GROUPS)
-about = {"features": groups.map(len), "such as": groups.str[0], "mark": groups.index.isin(MARKS)}
-table(pd.DataFrame(about), exact=True)
+about = pd.DataFrame({"features": groups.map(len), "such as": groups.str[0]})
+about["mark of the testbed"] = np.where(groups.index.isin(MARKS), "yes", "no")
+table(about, exact=True)
 
 # %% [markdown]
 # To see what HGB leans on, we shuffle one group among the calibration flows of its *own* year, and
@@ -60,7 +66,8 @@ table(pd.DataFrame(about), exact=True)
 
 # %%
 pair, training, most = run.pair, run.settings.training, run.settings.cause.probe_flows
-hgb, *others = detectors = named("hgb_source", "mlp_source", "no_port", "port_only")
+detectors = named("hgb_source", "mlp_source", "no_port", "port_only")
+hgb = detectors[0]
 
 leaning = pd.concat(
     attribution.reliance(split, variant, training, attribution.GROUPS, most)
@@ -86,13 +93,15 @@ show(figure, "Probability that HGB's true family loses when each group of featur
 
 # %% [markdown]
 # Here is the same measure, averaged over families, beside two controls that every comparison of
-# detectors needs: a forest that sees only the destination port, and one that is denied it.
+# detectors needs: a forest that sees only the destination port (`port_only`, the *port lookup*),
+# and one that is denied it (`no_port`).
 
 # %%
-table(leaning.pivot_table("lost", ["direction", "variant"], "shuffled", sort=False))
+table(leaning.pivot_table("lost", ["direction", "variant"], "shuffled", sort=False).T)
 
 # %% [markdown]
-# Feature by feature, for the first seed:
+# Now one feature at a time, for HGB and the first seed. Each family is listed with the feature that
+# it needs most, if shuffling that costs over 0.05.
 
 # %% tags=["remove-input"]
 singles = {feature: [feature] for feature in attribution.GROUP_OF}
@@ -100,11 +109,13 @@ for split in pair.splits(1):
     lost = attribution.reliance(split, hgb, training, singles, most // 4)
     top = lost.loc[lost.groupby("family", sort=False)["lost"].idxmax()].query("lost > 0.05")
     tied = top.loc[top["shuffled"].map(attribution.GROUP_OF).isin(MARKS), "family"]
-    leads = "; ".join(f"{text(r.family)}, `{r.shuffled}` ({r.lost:.2f})" for r in top.itertuples())
+    leads = "; ".join(
+        f"{text(r.family)}, `{r.shuffled}` ({attribution.GROUP_OF[r.shuffled]}, {r.lost:.2f})"
+        for r in top.itertuples()
+    )
     say(
-        f"**{text(run.direction_label(split.direction))}:** each family's most needed feature, "
-        f"where one costs over 0.05: {leads or 'none'}. It is a mark of the testbed for "
-        f"{listing(tied, 'no family')}."
+        f"**{text(run.direction_label(split.direction))}:** {leads or 'none'}. That feature is a "
+        f"mark of the testbed for {listing(tied, 'no family')}."
     )
 
 # %% [markdown]
@@ -114,11 +125,15 @@ for split in pair.splits(1):
 # the nearest calibration flow of its own family, and takes one group of features from it. If recall
 # comes back, that group is where the family moved.
 #
-# Repairs interact: a flow may need two before it is recognized. The Shapley value shares the credit
-# by averaging each repair's gain over every order $\pi$ in which the $n$ repairs can be made:
+# Repairs interact: a flow may need two before it is recognized. Let $v$ be the score after a set of
+# repairs. The Shapley value $\phi_i$ is the gain from repair $i$, averaged over every order $\pi$
+# in which the $n$ repairs can be made:
 #
 # $$\phi_i = \frac{1}{n!}\sum_{\pi}\big[v(\text{repairs before } i \text{ in } \pi,
 # \text{ and } i) - v(\text{repairs before } i \text{ in } \pi)\big]$$
+#
+# Say that a detector scores 0.3. Mending the environment gives 0.4, mending the tooling still 0.3,
+# and mending both 0.9.
 
 # %%
 score = {(): 0.3, ("environment",): 0.4, ("tooling",): 0.3, ("environment", "tooling"): 0.9}
@@ -147,15 +162,19 @@ present.chart(
 # %% [markdown]
 # We use four repairs, and macro-F1 for $v$:
 #
-# - **environment:** windows, header bytes per packet, and padding. Where only one year is padded,
-#   up to 6 bytes a packet of each difference in size count here too.
+# - **environment:** windows, header bytes per packet, and padding. If only one year counts padding,
+#   the part of a difference in size that padding could explain (6 bytes a packet) goes here too.
 # - **tooling:** the port, the flags, and the sizes and counts of requests and replies. A new victim
-#   or new benign software changes these as well, so this share is an upper bound on the tools'.
+#   or new benign software changes these as well, so this share need not be due to attack tools
+#   alone.
 # - **timing:** kept apart, because a flow cannot say whether the network or the tool set its pace.
+#   Part of a new tool's effect can land here.
 # - **mixture:** the families are reweighted to the source's shares. That moves no recall, only
 #   precision.
 #
-# What separates the fully repaired score from the in-domain score is *unexplained*.
+# What separates the fully repaired score from the in-domain score is *unexplained*. A fully
+# repaired flow is its donor, a source flow, so expect little there: a small remainder is no
+# evidence that the division is right.
 
 # %%
 present.show_source(attribution.transplant, attribution.shapley)
@@ -163,9 +182,9 @@ present.show_source(attribution.transplant, attribution.shapley)
 # %% [markdown]
 # ### First, where the answer is known
 #
-# In the simulator we throw one switch at a time. The environment is run both ways: only in
-# reverse, toward the capture with padding, does HGB meet sizes that it has never seen. For
-# the mixture we keep one attack flow in ten.
+# In the simulator we change one cause at a time, so each row below should blame its own. The row
+# *nothing* shows the method's noise. The environment is run both ways, because only the first year
+# is padded. For the mixture we keep one attack flow in ten.
 
 # %%
 calm = run.simulator(environment=False, mixture=False, tools=False)
@@ -193,14 +212,18 @@ found = check.pivot_table("macro_f1_lost", "switch", "cause", sort=False)
 table(found.rename_axis(index="simulated switch", columns="macro-F1 lost to"))
 
 # %% tags=["remove-input"]
+noise = found.loc["nothing"].abs().max()
 for switch, row in found.drop("nothing").iterrows():
     blamed = row[["environment", "mixture", "tooling"]].idxmax()
     if row.sum() < 0.02:
         say(f"The simulated **{switch}** costs under 0.02, too little to test the method on.")
     else:
         say(
-            f"The simulated **{switch}** costs {row.sum():.2f}. Timing aside, the method blames "
-            f"the {blamed} most ({row[blamed]:.2f}): {'right' if blamed in switch else 'wrong'}."
+            f"The simulated **{switch}** costs {row.sum():.2f}. Timing takes {row['timing']:z.2f}. "
+            f"Of the other causes, the method blames the {blamed} most ({row[blamed]:.2f}), which "
+            f"is {'right' if blamed in switch else 'wrong'}."
+            + f" That share is close to the noise ({noise:.2f})."
+            * bool(row[blamed] < 2 * noise)
         )
 
 # %% [markdown]
@@ -226,14 +249,15 @@ for direction, rows in recalls[recalls["variant"] == "hgb_source"].groupby("dire
     back = {cause: missed.index[missed[cause] >= 0.5] for cause in attribution.CAUSES}
     say(
         f"**{text(run.direction_label(direction))}:** recall is under one half for "
-        f"{listing(missed.index, 'no family')}. One repair alone lifts it past one half: "
+        f"{listing(missed.index, 'no family')}. Mending all the groups of one cause lifts it to "
+        "one half or more: "
         + "; ".join(f"*{cause}* for {listing(names)}" for cause, names in back.items())
         + "."
     )
 
 # %% [markdown]
-# The division of each detector's loss follows. Bars are means and marks are seeds. A negative share
-# is a change that happened to help.
+# Now the Shapley division of each detector's loss. Bars are means and marks are seeds. A negative
+# share is a change that happened to help.
 
 # %% tags=["hide-input"]
 figure, axes = present.panels(run, height=4.6)
@@ -260,9 +284,8 @@ if run.simulated and (real := present.reference("attribution")) is not None:
 #
 # The public files have three known flaws. Copies of one flow fall on both sides of a random split.
 # Some "attacks" are refused connections to a closed port. And the exporter and the labels have
-# errors, which corrected releases mend (Liu et al., 2022). We rerun the headline without each.
-# A family left with too few flows is dropped, and the corrected pair, if the `corrected` setting
-# names one, is compared with the original cut to the same families.
+# errors, which corrected releases mend (Liu et al., 2022). The table counts the first two in this
+# run.
 
 # %%
 from nids_lib.data.duplicates import row_hashes
@@ -278,14 +301,18 @@ flaws = pd.DataFrame(flaws, index=["first year (% of flows)", "second year (% of
 table(flaws, exact=True, digits=1)
 
 # %% [markdown]
-# A flaw that touches under 2% of each year is not worth a rerun.
+# We rerun the main experiments without each flaw, unless it touches under 2% of both years.
+# *Duplicates together* keeps all copies of a flow on one side of the split. *No closed ports*
+# removes those flows, and any family left with too few. If the `corrected` setting names corrected
+# releases, their fair rival is *cut to match*: the original flows of the same families.
 
 # %%
 least, conditions = run.settings.min_flows, {"as read": pair}
 if flaws["copies"].max() >= 2:
     conditions["duplicates together"] = defects.DuplicatesTogether(pair.families, pair.years)
 if flaws["closed ports"].max() >= 2:
-    conditions["no closed ports"] = defects.keep_families(pair.where(~closed[0], ~closed[1]), least)
+    open_ports = pair.where(~closed[0], ~closed[1])
+    conditions["no closed ports"] = defects.keep_families(open_ports, least)
 if run.corrected is not None:
     cut = conditions["cut to match"] = defects.keep_families(pair, least, run.corrected.families)
     conditions["corrected"] = cut and defects.keep_families(run.corrected, least, cut.families)
@@ -295,10 +322,11 @@ conditions = {name: years for name, years in conditions.items() if years is not 
 sizes = {
     name: [*(len(y.y) for y in p.years), ", ".join(p.families)] for name, p in conditions.items()
 }
-table(pd.DataFrame(sizes, index=["first year", "second year", "families"]).T, exact=True)
+table(pd.DataFrame(sizes, index=["flows, year 1", "flows, year 2", "families"]).T, exact=True)
 
 # %% [markdown]
-# These are the macro-F1 scores on the target under each condition.
+# These are the macro-F1 scores on the target under each condition. Scores over different families
+# cannot be compared directly.
 
 # %%
 from nids_lib.studies.scores import score_variants
@@ -337,6 +365,7 @@ def conclusions(rows):
     }
 
 
+# %%
 holds = pd.DataFrame(
     {name: conclusions(reruns[reruns["condition"] == name]) for name in conditions}
 )
@@ -348,13 +377,14 @@ table(words)
 at_home = (
     reruns[reruns["variant"] == "hgb_source"].groupby("condition")["in_domain_macro_f1"].mean()
 )
+quoted = "“" + holds.index + "”"
 for name in holds.columns[1:]:
     base = "cut to match" if name == "corrected" else "as read"
     before, after = holds[base], holds[name]
     say(
         f"**{name.capitalize()}**, against *{base}*: {sum(before & after)} of {sum(before)} "
-        f"conclusions survive. Lost: {listing(holds.index[before & ~after])}. Gained: "
-        f"{listing(holds.index[after & ~before])}. HGB's in-domain macro-F1 goes from "
+        f"conclusions survive. Lost: {listing(quoted[before & ~after])}. Gained: "
+        f"{listing(quoted[after & ~before])}. HGB's in-domain macro-F1 goes from "
         f"{at_home[base]:.3f} to {at_home[name]:.3f}."
     )
 say(f"Seeds in these reruns: {seeds} (`cause.rerun_seeds`). A close call can flip by chance.")
@@ -362,9 +392,11 @@ say(f"Seeds in these reruns: {seeds} (`cause.rerun_seeds`). A close call can fli
 # %% [markdown]
 # ## How fragile is the ranking?
 #
-# A table of sixteen variants invites us to name a winner. We rank them again under each seed, and
-# once more with tied values given their middle rank in every view that uses ranks. Kendall's $\tau$
-# is 1 when two rankings agree on every pair, and 0 when they are unrelated.
+# A table of sixteen variants invites us to name a winner. We rank them again under each seed. Then
+# we change one detail: where a view turns a feature into ranks, equal values get the *middle* of
+# their range in place of its *top*. A wide row of marks is a variant whose place depends on such
+# choices. Kendall's $\tau$ is 1 when two rankings agree on every pair, and 0 when they are
+# unrelated.
 
 # %% tags=["hide-input"]
 from nids_lib.methods import views
@@ -393,7 +425,8 @@ usual = score_variants(pair, SIXTEEN, run.settings).assign(ties="top")
 middle = score_variants(pair, retied, few, agreement=False).assign(ties="middle")
 rankings = pd.concat([usual, middle])[["direction", "seed", "ties", "variant", "macro_f1"]]
 run.save("fragility", rankings)
-rankings["rank"] = rankings.groupby(["direction", "seed", "ties"])["macro_f1"].rank(ascending=False)
+contests = rankings.groupby(["direction", "seed", "ties"])
+rankings["rank"] = contests["macro_f1"].rank(ascending=False)
 
 # %% tags=["hide-input"]
 figure, axes = present.panels(run, height=4.8)
@@ -401,6 +434,7 @@ for direction, rows in rankings.groupby("direction"):
     marks = {"dodge": True, "jitter": False, "alpha": 0.7, "ax": axes[direction]}
     sns.stripplot(rows, x="rank", y="variant", hue="ties", **marks)
     axes[direction].set(xlabel="rank by macro-F1 (1 is best)", xticks=[1, 4, 8, 12, 16])
+    axes[direction].hlines(np.arange(0.5, len(SIXTEEN) - 1), 0.5, 16.5, "#e6e6e6", linewidth=0.8)
 present.legend_below(figure)
 show(figure, "The rank of each of the sixteen variants, one mark per seed and treatment of ties.")
 
@@ -412,7 +446,7 @@ for direction, rows in rankings.groupby("direction"):
     by_seed = f"τ between seeds is {tau.mean():.2f}" if len(tau) else "there is only one seed"
     say(
         f"**{text(run.direction_label(direction))}:** {by_seed}; τ between the two treatments "
-        f"of ties is {ties:.2f}. First place goes to {listing(wide.idxmax().unique())}."
+        f"of ties is {ties:.2f}. First in at least one ranking: {listing(wide.idxmax().unique())}."
     )
 
 # %% [markdown]

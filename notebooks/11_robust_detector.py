@@ -47,11 +47,12 @@ run
 # ## Half to think with, half to be judged on
 #
 # Try enough ideas on one test set and one will win by luck. So a hash of each flow's values puts it
-# in a *development* half or a *held-out* half, copies together. We designed on the development
-# halves and the simulator, froze the settings, and then scored the held-out halves once. That
-# guards against fitting particular flows. It cannot guard against fitting these two testbeds. And
-# the diagnosis that suggested the design read the labels of both halves; only the choice among
-# designs was confined to one.
+# in a *development* half or a *held-out* half, so that its copies land in the same one. We designed
+# on the development halves and the simulator, froze the settings, and then scored the held-out
+# halves once. That guards against fitting particular flows. It cannot guard against fitting these
+# two testbeds. The [diagnosis](10_what_moved.ipynb) that suggested the design read the labels of
+# both halves; only the choice among designs was confined to one. And since the simulator shaped the
+# design, its flows are no independent test.
 
 # %%
 from nids_lib.data.duplicates import development_half
@@ -64,22 +65,24 @@ held_out = keep_families(pair.where(~first, ~second), min_flows=8) or pair
 if held_out is pair:
     say("There are too few flows to halve, so “held out” means all of them below.", exact=True)
 
+# %% tags=["hide-input"]
 parts = {"all": pair, "development": development, "held out": held_out}
 sizes = {name: [*(len(year.y) for year in p.years), len(p.families)] for name, p in parts.items()}
-table(pd.DataFrame(sizes, index=["first year", "second year", "families"]).T, exact=True)
+table(pd.DataFrame(sizes, index=["flows, year 1", "flows, year 2", "families"]).T, exact=True)
 
 # %% [markdown]
 # ## The design
 #
-# **Ask the service first.** The port chooses a small forest, its *expert*, which sees three things
-# that the client decides: its largest packet, its total bytes, and whether it got an answer.
-# Windows, timing and the size of the victim's pages are withheld.
+# **Ask the service first.** The destination port names a *service*, such as SSH or the web. Each
+# service has its own small forest, its *expert*, which sees three things about the request: the
+# client's largest packet, its total bytes, and whether it got an answer. Windows, timing and the
+# size of the victim's pages are withheld.
 #
 # **Blur the sizes.** A tool's next version sends a little more or less. Each expert also trains on
 # copies whose sizes are multiplied by noise, $x' = x\,e^{\sigma\varepsilon}$ with
 # $\varepsilon \sim N(0, 1)$ and $\sigma = 0.25$, $0.5$ and $1$. In the toy, an attack sent 200
-# bytes in training, and benign requests of every size are as common in all. Blur trades certainty
-# at 200 for a chance at 300.
+# bytes in training, and benign requests, equally many, are spread over all sizes. Blur trades
+# certainty at 200 for a chance at 300.
 
 # %% tags=["hide-input"]
 from scipy.stats import norm
@@ -100,28 +103,33 @@ present.chart(
 
 # %% [markdown]
 # **Let silent flows borrow a verdict.** Many flows carry no request: the exporter cuts a connection
-# at its first FIN, and its last packets become a flow of their own. Alone, such a flow says
-# nothing. It takes the mean verdict on the flows that did speak to the same port with the same
-# header size. Below, the last two flows are silent, and each follows its own sender.
+# at its first FIN, the packet that starts to close it, and its last packets become a flow of their
+# own. Alone, such a flow says nothing. So the flows that did send a request *lend* it their mean
+# verdict, if they share its port and its header size, which stands in for the sender. Below, the
+# last two flows are silent.
 
 # %%
-flows = pd.DataFrame(0.0, range(5), FEATURES).assign(
-    dst_port=80, fwd_seg_size_min=[32, 32, 20, 32, 20], fwd_pkt_len_max=[350, 360, 500, 0, 0]
-)
-attack = np.array([[0.9], [0.7], [0.1], [0.5], [0.5]])
-print(robust.lend_to_silent_flows(flows.to_numpy(), attack).ravel().round(2))
+header, request = [32, 32, 20, 32, 20], [350, 360, 500, 0, 0]
+flows = pd.DataFrame(0.0, range(5), FEATURES)
+flows = flows.assign(dst_port=80, fwd_seg_size_min=header, fwd_pkt_len_max=request)
+attack = np.array([0.9, 0.7, 0.1, 0.5, 0.5])
+lent = robust.lend_to_silent_flows(flows.to_numpy(), attack[:, None]).ravel()
+example = {"header size": header, "request": request, "P(attack)": attack, "after lending": lent}
+table(pd.DataFrame(example), exact=True)
 
 # %% [markdown]
-# **Use the testbed while it lasts.** Those three sizes may not separate every family at home. So
-# for each service the detector checks whether most of the flows before it lie near training flows.
-# If they do, an ordinary forest on all 77 features answers. If not, the expert does.
+# **Use the testbed while it lasts.** An expert's three inputs may not separate every family at
+# home. So the detector checks whether a service is still *familiar*: whether most of its flows in
+# the batch lie near training flows. If they do, an ordinary forest on all 77 features answers. If
+# not, the expert does.
 
 # %%
 present.show_source(robust.requests, robust.lend_to_silent_flows, robust.RobustDetector)
 
 # %% [markdown]
-# One trial, taken apart: how many flows of each family are on a service that still looks familiar,
-# and what each part of the detector recalls.
+# One trial on the development halves, taken apart. The first column is the share of each family's
+# flows whose service is familiar. The others give recall with the experts alone, then with lending,
+# then for the whole detector.
 
 # %%
 from nids_lib.studies.trials import fitted_model
@@ -131,6 +139,7 @@ split, truth = development.split("forward", seed=0), development.truth("forward"
 detector = fitted_model(split, *named("robust"), run.settings.training)
 x, classes = split.target_x, len(split.families)
 
+# %%
 expert = detector.experts.predict_proba(x)
 stages = {"experts": expert, "lending": robust.lend_to_silent_flows(x, expert)}
 stages["whole"] = detector.predict_proba(x)
@@ -143,11 +152,16 @@ table(pd.DataFrame({"familiar": familiar, **columns}, index=split.families))
 # %% [markdown]
 # ## What else we tried
 #
-# Four other ideas are short enough to rerun here, on the development halves, beside the stages of
-# the design. The first three attack the marks of the testbed directly: drop them; train on copies
-# with other windows, speeds and reply sizes; or keep the port and the 20 features whose
-# distributions moved least. The fourth adds how often a flow's request is repeated in its own year.
-# About 40 configurations were scored in all; [Newer methods](newer-methods.md) lists the rest.
+# Four other ideas are short enough to rerun here, on the development halves. Each is a random
+# forest.
+#
+# - **Drop the marks** withholds windows, headers, padding and timing.
+# - **Random testbeds** also trains on copies with other windows, speeds and reply sizes.
+# - **Stable features** keeps the port and the 20 features whose distributions moved least.
+# - **Repetition** sees the port, the request, and how often that request recurs in its own year.
+#
+# Beside them run three plain forests, and our design with parts removed. About 40 configurations
+# were scored in all; [Newer methods](newer-methods.md) lists the rest.
 
 # %% tags=["hide-input"]
 from scipy.stats import ks_2samp
@@ -195,7 +209,8 @@ ideas = [
 ]
 
 # %% [markdown]
-# An idea must hold up in both directions, so read each row by its worse `macro_f1`.
+# An idea must hold up in both directions, so read each row by the worse of its two macro-F1 scores
+# in the other year.
 
 # %%
 from nids_lib.studies.scores import score_variants
@@ -204,19 +219,24 @@ seeds = min(run.settings.seeds, run.settings.cause.rerun_seeds)
 few = run.settings.model_copy(update={"seeds": seeds})
 tried = score_variants(development, ideas, few, agreement=False)
 run.save("robust_ideas", tried)
-table(tried.pivot_table(["in_domain_macro_f1", "macro_f1"], "variant", "direction", sort=False))
+headings = {"in_domain_macro_f1": "macro-F1, own year", "macro_f1": "macro-F1, other year"}
+means = tried.pivot_table(list(headings), "variant", "direction", sort=False)
+table(means.rename(columns=headings))
 
 # %% tags=["remove-input"]
 worse = tried.pivot_table("macro_f1", "variant", "direction").min(axis=1)
-say(f"By that measure the best here is “{worse.idxmax()}”, at {worse.max():.2f}.")
+say(
+    f"By that measure the best here is “{worse.idxmax()}”, at {worse.max():.2f}; the frozen design "
+    f"scores {worse['robust']:.2f}. Seeds: {seeds}, so a close call can flip by chance."
+)
 
 # %% [markdown]
 # ## The frozen detector, judged
 #
-# Now it trains on the held-out half of one year and is scored on the held-out half of the other.
-# If the `corrected` setting names the corrected releases, it runs on them too. They come from the
-# same captures, so they test another exporter and other labels, not another network. To see how
-# much is the port, we also run the port alone, and the same detector with the port blanked.
+# Now it trains on the held-out half of one year and is scored on the held-out half of the other. If
+# the `corrected` setting names the corrected releases, it runs on the whole of them too. They come
+# from the same captures, so they test another exporter and other labels, not another network. To
+# see how much is the port, we also run the port alone, and the same detector with the port blanked.
 
 
 # %%
@@ -237,11 +257,12 @@ judged = pd.concat(
 run.save("robust", judged)
 
 # %%
-shown = ["in_domain_macro_f1", "macro_f1", "recall_benign"]
-table(present.spread(judged, ["flows", "direction", "variant"], shown))
+headings["recall_benign"] = "benign recall"
+summary = present.spread(judged, ["flows", "direction", "variant"], headings)
+table(summary.rename(columns=headings))
 
 # %% [markdown]
-# Recall per family shows where the detector and the port lookup part. Each mark is one seed.
+# Recall per family shows where the detector and the port lookup differ. Each mark is one seed.
 
 # %% tags=["hide-input"]
 recall = judged.query("flows == 'held out' and variant in ['forest_source', 'port_only', 'robust']")
@@ -251,6 +272,8 @@ figure, axes = present.panels(run, height=4.2)
 for direction, rows in recall.groupby("direction"):
     marks = {"dodge": True, "jitter": False, "alpha": 0.7, "size": 6, "ax": axes[direction]}
     sns.stripplot(rows, x="recall, held-out half", y="family", hue="variant", **marks)
+    between = np.arange(0.5, len(held_out.families) - 1)
+    axes[direction].hlines(between, -0.04, 1.04, "#e6e6e6", linewidth=0.8)
 present.legend_below(figure)
 show(figure, "Recall per family of an ordinary forest, the port lookup and the robust detector.")
 
@@ -264,12 +287,13 @@ def verdict(rows):
     def both(values, form="{:.2f}"):
         return " / ".join(map(form.format, values))
 
+    families = rows.filter(regex="^recall_").notna().any().sum()
     return (
-        f"the goal is **{'met' if met else 'missed'}**, with a macro-F1 of {both(f1['robust'])} "
-        f"(forward / reverse) and {both(ours['in_domain_macro_f1'])} in-domain. The port alone "
-        f"scores {both(f1['port_only'])}, and the detector without the port "
-        f"{both(f1['robust_no_port'])}. It flags {both(1 - ours['recall_benign'], '{:.1%}')} of "
-        "benign flows."
+        f"the goal is **{'met' if met else 'missed'}** over {families} families, with a macro-F1 "
+        f"of {both(f1['robust'])} (forward / reverse) and {both(ours['in_domain_macro_f1'])} "
+        f"in-domain. The detector flags {both(1 - ours['recall_benign'], '{:.1%}')} of benign "
+        f"flows. Without the port it scores {both(f1['robust_no_port'])}, and the port alone "
+        f"scores {both(f1['port_only'])}."
     )
 
 
@@ -281,12 +305,15 @@ if run.simulated and (real := present.reference("robust")) is not None:
         say(f"**On {present.REFERENCE_NOTE}, {text(name)}:** {verdict(rows)}")
 
 # %% [markdown]
-# Four limits hold on any data. An attack that moves to another port meets the wrong expert. A
-# service that was mostly attacked in training is presumed attacked. And lending follows the
-# majority, so it suits a benchmark in which attacks are common: where they are rare, their silent
-# flows are called benign, and during a flood, benign silent flows are called attacks. Lending also
-# tells senders apart only while their systems use different header sizes, which is luck of the
-# testbed.
+# Four limits follow from the design.
+#
+# - An attack that moves to another port meets the wrong expert.
+# - A service that was mostly attacked in training is presumed attacked.
+# - Lending follows the majority, so it suits a benchmark in which attacks are common. Where they
+#   are rare, their silent flows are called benign; during a flood, benign silent flows are called
+#   attacks.
+# - Lending tells senders apart only while their systems use different header sizes, which is luck
+#   of the testbed.
 #
 # ## Exercises
 #
@@ -318,3 +345,4 @@ say(f"With every attack on port 443, macro-F1 is {score:.2f}.")
 
 rewindowed[:, np.isin(FEATURES, GROUPS["windows"])] = 12_345
 assert np.array_equal(detector.experts.predict_proba(rewindowed), expert)
+say("The experts never see a window size, so none of their answers changes.", exact=True)

@@ -11,12 +11,14 @@
 #
 # *Beyond the papers.*
 #
-# The audit paper ends by recommending conformal abstention as an alarm, but never shows it a day
-# on which nothing is wrong. An alarm has two jobs: to fire, and to keep quiet. You will learn when
-# abstention is blind, what no label-free signal can do, and how to build an alarm that a change in
-# the class mixture does not set off. We designed ours with hindsight: on one fixed half of the
-# real 2017 and 2018 flows, after seeing their labels. The scores below use the other half. The
-# diagnosis that suggested the design read the labels of both halves.
+# The audit paper ends by recommending conformal abstention as an alarm, but never tries it on a
+# harmless change. An alarm has two jobs: to fire, and to keep quiet. You will learn when abstention
+# is blind, what no label-free signal can do, and how to build an alarm that a change in the class
+# mixture does not set off.
+#
+# We designed ours with hindsight, on the [development half](11_robust_detector.ipynb) of the real
+# 2017 and 2018 flows, after a diagnosis that read the labels of both halves. The firing rates below
+# are measured on the other half of this run's flows, except where noted.
 
 # %% tags=["parameters"]
 params = "default"  # a YAML file, or a name in params/
@@ -71,9 +73,10 @@ for name, proba, y in [("source", calibration, known), ("blind ", blind, truth)]
 # ## What no label-free signal can do
 #
 # A label-free signal is a function of the features and the model. Give it two targets with the same
-# features and different labels, and it must answer alike. Below, both targets are held-out flows
-# of the source year. In the second, the flows that were benign are an attacker's, who copies normal
-# traffic perfectly. We use our own alarm, which is built in the next section.
+# features and different labels, and it must answer alike. Below, both targets are held-out flows of
+# the source year. In the second, every benign flow is relabelled as an attack, as if an attacker
+# had copied normal traffic perfectly. The verdict is that of our own alarm, built in the next
+# section; *consistent* means that it found nothing.
 
 # %%
 from nids_lib.studies.label_budget import DETECTOR, audit_of
@@ -101,20 +104,21 @@ table(pd.DataFrame({"accuracy": accuracy}).assign(verdict=same_year.verdict))
 # hypothesis is therefore that the target is *some* mixture of the source's families, with $w_c$
 # target flows for each source flow of family $c$.
 #
-# Pool the flows and cut them into cells, such as "initial window near 26,883". Then bet, flow by
-# flow, that a cell's flows are from the target. A target flow multiplies our money by
-# $1 + \lambda$, and a source flow of family $c$ by $1 - \lambda w_c$. Under the null that bet is
-# fair, whatever the target's true labels are. A cell with $m$ target flows and $n_c$ source flows
-# pays
+# Pool the flows and cut them into *cells*, such as "largest packet near 640 bytes". Then bet, flow
+# by flow, that a cell's flows are from the target. With a stake $\lambda$, a target flow multiplies
+# our money by $1 + \lambda$, and a source flow of family $c$ by $1 - \lambda w_c$. Under the null
+# there are $w_c$ wins for each such loss, so the bet is fair, and it needs no target label. A cell
+# with $m$ target flows and $n_c$ source flows pays
 #
 # $$E = (1 + \lambda)^{m} \prod_c (1 - \lambda w_c)^{n_c}$$
 #
 # A fair bet pays 20-fold at most one time in 20, which gives a test at level 5% (Ramdas et al.,
-# 2023). We fit the $w_c$ by EM, and spread the money over several stakes $\lambda$ and all cells.
+# 2023). We fit the $w_c$ by [EM](05_label_shift.ipynb), and spread the money over several stakes
+# $\lambda$ and all cells.
 #
-# The $w_c$ are fitted on the same flows, so the level is approximate; the grid below measures it.
-# The bet also assumes independent flows: a burst from one host, or another mix of tools within a
-# family, can fire the alarm.
+# The $w_c$ are fitted on the same flows, so the level is approximate; the scenarios below measure
+# it. The bet also assumes independent flows: a burst from one host, or another mix of tools within
+# a family, can fire the alarm.
 
 # %%
 from nids_lib.auditing import alarm
@@ -129,11 +133,12 @@ present.show_source(alarm.log_winnings)
 source_counts = np.array([[40, 0, 0], [0, 20, 0]])  # A row for benign, a row for DoS.
 target_counts = np.array([40, 60, 20])
 winnings = np.exp(alarm.log_winnings(source_counts, target_counts, odds=np.array([1, 3])))
-print(winnings.round(2))
+print("each cell multiplies our money by", winnings.round(2))
 
 # %% [markdown]
-# Move the slider to put source flows into a cell, when both sides are equally large. A few are
-# enough to explain many target flows, which is why the size of the *source* limits the power.
+# In the toy, source and target are equally large. Move the slider to put source flows into the
+# cell, and watch them take back the winnings. The stake must stay under $1 / w_c$, or one source
+# flow would ruin us, so a small *source* limits the power.
 
 # %% tags=["hide-input"]
 toy = pd.DataFrame([(n, m) for n in range(11) for m in range(41)], columns=["source", "target"])
@@ -154,9 +159,12 @@ present.chart(
 # ## One trial, step by step
 #
 # Each feature gets two grids on a logarithmic scale. The fine one has cells 1% wide. The coarse one
-# is crossed with the model's answer, so a model that goes blind on familiar flows is caught too.
-# Here is the alarm on the other year, with the cells that won most. *Expected* is what the fitted
-# mixture puts there.
+# is also split by the model's answer, so a model that answers differently on familiar flows is
+# caught too.
+#
+# Here is the alarm on the other year, both halves, with the cells that won most. Each is a range of
+# one feature, among the flows that the model *called* as shown. It holds *found* target flows,
+# where the fitted mixture *expected* another number.
 
 # %%
 probas = [proba, outputs.target_proba]
@@ -167,27 +175,35 @@ table(other_year.evidence, digits=0)
 # %% [markdown]
 # ## Every signal, every scenario
 #
-# Each signal compares a *window* of recent flows with a labelled *reference* from the source. The
-# rivals are five estimates of accuracy (ATC, DoC, agreement, NannyML's confidence-based performance
-# estimate CBPE, and the optimal-transport estimate COT of Lu et al., 2023), abstention, and the
-# share of flows far from any training flow. Each fires when it has moved more than in 95% of quiet
-# windows. A Kolmogorov–Smirnov test per feature and a small forest that tells window from reference
-# bring their own tests. The detector is HGB, and its training rows, the reference and the window
-# never share a row. To leave rows for the windows, the detectors are refitted on a small part of
-# the source, and the *hidden* scenarios borrow benign rows from the development half.
+# Each signal compares a *window* of recent flows with a labelled *reference* from the source. Ours
+# has ten rivals:
+#
+# - **ATC, DoC and agreement**, from [chapter 8](08_monitoring.ipynb), and two more estimates of
+#   accuracy. **CBPE**, from NannyML, averages calibrated confidences. **COT** (Lu et al., 2023)
+#   takes as the error the cost of moving the predictions onto the source's class shares.
+# - **Abstention**, which watches for a rise, and a **two-sided** form, which also heeds a fall.
+# - **Support distance:** the share of flows far from any training flow.
+# - **Feature tests:** a Kolmogorov–Smirnov test per feature.
+# - **Domain classifier:** a small forest that tries to tell window from reference.
+#
+# The last two have their own tests at 5%. The others fire when they worsen more than in 95% of
+# windows with no shift. The detector is HGB, refitted on a small part of the source, so that its
+# training rows, the reference and the window never share a row. The *hidden* scenarios borrow
+# benign rows from the development half.
 #
 # | Scenario | The window holds | A good alarm |
 # |---|---|---|
 # | no shift | more flows of the source year | is quiet |
 # | mixture | the same, in random family shares | is quiet |
 # | hidden 0% | the source year's benign flows alone | is quiet |
-# | slower network | source flows with every time 25% longer | may fire; labels acquit it |
+# | slower network | source flows with all durations 25% longer | may fire |
 # | other year | the other year | fires |
 # | rank model | the same, seen by the MLP on ranks, which can go blind | fires |
 # | hidden 0.5–10% | benign flows, and that share of other-year attacks | fires |
 # | drift | window after window, 1%, 2%, … 32% of the other year | fires early |
 #
 # The simulator adds two scenarios in which we know that only the network, or only the tools, moved.
+# They run forward only.
 
 # %%
 from nids_lib.studies.alarms import ESTIMATORS, SIGNALS, alarm_rates
@@ -208,9 +224,10 @@ run.save("alarms", alarms)
 main = main_rows(alarms)
 
 # %% [markdown]
-# Each cell is the percentage of windows on which a signal fired. Read a row from left to right: a
-# trustworthy signal is pale before the line and dark after it. A signal that is dark at *hidden 0%*
-# has found no attack further right. It has only noticed that the window is mostly benign.
+# Each number is the percentage of windows on which a signal fired. A trustworthy signal is pale
+# left of the first line and dark right of the second. Between the lines only the network changed,
+# which may or may not hurt the detector. A signal that is dark at *hidden 0%* fires on benign
+# traffic alone, so it earns no credit for the hidden attacks.
 
 
 # %% tags=["hide-input"]
@@ -221,25 +238,22 @@ def cases(rows):
 
 
 harmless = ["no shift", "mixture", "hidden 0%"]
-figure, axes = plt.subplots(2, 1, figsize=(8.5, 8), sharex=True)
-order = list(dict.fromkeys([*harmless, *cases(main)["case"]]))
+network = [case for case in cases(main)["case"].unique() if case.endswith("network")]
+order = list(dict.fromkeys([*harmless, *network, *cases(main)["case"]]))
+
+# %% tags=["hide-input"]
+figure, axes = plt.subplots(2, 1, figsize=(8.5, 8))
 for axis, (direction, rows) in zip(axes, cases(main).groupby("direction"), strict=True):
     rates = 100 * rows.pivot_table("fires", "signal", "case").reindex(SIGNALS, columns=order)
     sns.heatmap(rates, vmin=0, vmax=100, cmap="Blues", annot=True, fmt=".0f", cbar=False, ax=axis)
-    axis.axvline(len(harmless), color="#d55e00", linewidth=3)
+    for edge in len(harmless), len(harmless) + len(network):
+        axis.axvline(edge, color="#d55e00", linewidth=3)
+    names = [case.replace(" ", "\n") for case in order]
+    axis.set_xticks(np.arange(len(order)) + 0.5, names, rotation=0, fontsize=8)
     axis.set(title=run.direction_label(direction), xlabel="", ylabel="signal")
     axis.grid(False)
 axes[1].set_xlabel("scenario")
 show(figure, "Percentage of windows on which each signal fires, by scenario and direction.")
-
-# %% [markdown]
-# Was the harmless change harmless, and was the rank model blind? The labels tell: the last three
-# columns describe the detector. The first gives the spread of our alarm over seeds.
-
-# %%
-ours = cases(main).query("signal == 'ours'")
-columns = ["fires", "accuracy", "attack_recall", "abstention"]
-table(present.spread(ours, ["direction", "case"], columns).rename(columns={"fires": "ours fires"}))
 
 # %% tags=["remove-input"]
 for direction, rows in cases(main).groupby("direction"):
@@ -248,21 +262,34 @@ for direction, rows in cases(main).groupby("direction"):
     loud = rates[["other year", "rank model", "hidden 3%"]].min(axis=1) >= 0.8
     mixed = rows.query("signal == 'ours' and case == 'mixture'")["draws"].sum()
     say(
-        f"**{present.text(run.direction_label(direction))}:** signals that fire on at most 7.5% of "
-        f"each kind of harmless window: {listing(rates.index[quiet])}. Those of them that also "
-        "catch the other year, the rank model and 3% of hidden attacks four times in five: "
-        f"{listing(rates.index[quiet & loud])}. The paper's alarm fires on "
+        f"**{present.text(run.direction_label(direction))}:** signals that fire at most 7.5% of "
+        f"the time in each of the first three scenarios: {listing(rates.index[quiet])}. Those of "
+        "them that also catch the other year, the rank model and 3% of hidden attacks four times "
+        f"in five: {listing(rates.index[quiet & loud])}. Abstention, the paper's alarm, fires on "
         f"{rates.at['abstention', 'mixture']:.0%} of {mixed} changed mixtures and on "
-        f"{rates.at['abstention', 'rank model']:.0%} of the rank model's windows. Windows hold up "
-        f"to {rows['flows'].max():,.0f} flows."
+        f"{rates.at['abstention', 'rank model']:.0%} of the rank model's windows. Ours fires on "
+        f"{rates.at['ours', 'slower network']:.0%} of the slower network's windows, and on "
+        f"{rates.at['ours', 'hidden 1%']:.0%} of those that hide 1% of attacks."
     )
+say(f"Windows hold up to {main['flows'].max():,.0f} flows. Seeds here: {main['seed'].nunique()}.")
+
+# %% [markdown]
+# Did the slower network do harm, and was the rank model blind? The labels tell. The first column is
+# the share of windows on which our alarm fires, with its spread over seeds. The others describe the
+# detector on those scenarios.
+
+# %%
+ours = cases(main).query("signal == 'ours'")
+ours = ours.rename(columns={"fires": "ours fires", "attack_recall": "attack recall"})
+columns = ["ours fires", "accuracy", "attack recall", "abstention"]
+table(present.spread(ours, ["direction", "case"], columns))
 
 # %% [markdown]
 # ## Delay, and error
 #
 # Under gradual drift, the *delay* is the number of drifted windows that pass in silence; six means
-# that the signal never fired. The source's mixture is not redrawn here, which suits the rivals.
-# Each mark is one seed.
+# that the signal never fired. Apart from the drift, the class mixture stays fixed, so no rival pays
+# here for its false alarms. Bars are means and marks are seeds.
 
 # %% tags=["hide-input"]
 figure, axes = present.panels(run)
@@ -273,7 +300,8 @@ for direction, rows in main.query("scenario == 'drift' and share == 0").groupby(
 show(figure, "Windows of gradual drift that pass before each signal first fires.")
 
 # %% [markdown]
-# Five of the signals also claim to *be* the accuracy. These are their mean absolute errors.
+# Five of the signals also claim to *be* the accuracy. These are their mean absolute errors, by
+# scenario.
 
 # %%
 errors = cases(main).query("share == 0").pivot_table("error", ["direction", "case"], "signal")
@@ -283,7 +311,8 @@ table(errors[list(ESTIMATORS)])
 # ## Every variant
 #
 # Our alarm also faces each variant of the earlier notebooks, on one window of the other year. A
-# variant has *collapsed* when its macro-F1 is more than 0.2 below that of its own year.
+# variant has *collapsed* when its macro-F1 is more than 0.2 below that of its own year. The alarm
+# tests the flows, so it has no way to tell which model survives a change.
 
 # %%
 from nids_lib.studies.alarms import variant_alarms
@@ -301,16 +330,16 @@ collapsed, blind_trials = fired[fired["collapsed"]], fired[fired["blind"]]
 say(
     f"It fires on {collapsed['fires'].sum()} of {len(collapsed)} collapsed trials, and on "
     f"{blind_trials['fires'].sum()} of {len(blind_trials)} blind ones. It also fires on "
-    f"{fired.query('not collapsed')['fires'].sum()} of the {len(fired) - len(collapsed)} others: "
-    "it sees that the flows changed, and cannot say which model survives that."
+    f"{fired.query('not collapsed')['fires'].sum()} of the {len(fired) - len(collapsed)} that "
+    "did not collapse."
 )
 
 # %% [markdown]
 # ## The same alarm on other flows
 #
-# Nothing is tuned again. *Given* are the flows of this run, *corrected* their corrected releases,
-# and *simulated* the simulator's. Smaller samples give smaller windows, and so less power. Pairs of
-# figures are forward / reverse.
+# Nothing is tuned again. The table gives our alarm's firing rates on each pair of years at hand:
+# flows *given* to this run, their *corrected* releases, and *simulated* ones. Smaller samples give
+# smaller windows, and so less power. Pairs of figures are forward / reverse.
 
 
 # %% tags=["hide-input"]
@@ -324,7 +353,7 @@ def our_rates(rows):
 table(our_rates(alarms))
 if run.corrected is None and (published := present.reference("alarms")) is not None:
     say(f"For comparison, on {present.REFERENCE_NOTE}:", exact=True)
-    table(our_rates(published.query("data != 'simulated'")))
+    table(our_rates(published.query("data != 'simulated'").replace("given", "original")))
 
 # %% [markdown]
 # ## Exercises
@@ -337,7 +366,9 @@ from scipy.stats import binom
 
 m = np.arange(31)
 paid = np.exp(alarm.log_winnings((30 - m)[None], m, odds=np.array([2.0])))
-assert np.isclose(binom.pmf(m, 30, 2 / 3) @ paid, 1)
+expected = binom.pmf(m, 30, 2 / 3) @ paid
+print(f"expected winnings: {expected:.3f}")
+assert np.isclose(expected, 1)
 
 # %% [markdown]
 # **2.** A tool sends flows unlike any in the source. How many must one cell hold to pay 20-fold,
@@ -349,5 +380,5 @@ needed = [
     int(np.argmax(alarm.log_winnings(np.zeros((1, 200)), m, np.array([odds])) >= np.log(20)))
     for odds in (1, 10)
 ]
-print(needed)
+print(f"{needed[0]} flows, and {needed[1]} in the larger window")
 assert needed[1] > 5 * needed[0]  # A longer window helps little unless the source grows too.

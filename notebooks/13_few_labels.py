@@ -13,9 +13,11 @@
 #
 # A label-free repair cannot be checked, and a label-free signal cannot measure accuracy. So we buy
 # labels, as few as we can. You will learn how one short queue of rows can both measure a detector
-# and repair it, and why the choice of rows matters most when attacks are rare. We designed the
-# queue with hindsight, on one fixed half of the real flows. The scores below use the other half.
-# The diagnosis that suggested the design read the labels of both halves.
+# and repair it, and how much the choice of rows matters when attacks are rare.
+#
+# We designed the queue with hindsight, on the [development half](11_robust_detector.ipynb) of the
+# real 2017 and 2018 flows, after a diagnosis that read the labels of both halves. The scores below
+# use the other half of this run's flows.
 
 # %% tags=["parameters"]
 params = "default"  # a YAML file, or a name in params/
@@ -41,16 +43,18 @@ run
 # %% [markdown]
 # ## The survey: rows that measure
 #
-# The rows that teach a model most are the odd ones, and accuracy on odd rows says nothing about
-# the rest. So part of our queue is a *survey*. It cuts the target into strata of similar flows that
-# got the same answer, and draws one row from each at random. If stratum $h$ holds the share $W_h$
-# of the flows, has accuracy $a_h$, and its row is right ($y_h = 1$) or wrong ($y_h = 0$), then
+# The rows that teach a model most are the odd ones, and accuracy on odd rows says nothing about the
+# rest. So part of our queue is a *survey*. It cuts the target into *strata*, groups of similar
+# flows that got the same answer from the model, and draws one row from each at random. If stratum
+# $h$ holds the share $W_h$ of the flows, has accuracy $a_h$, and its row is right ($y_h = 1$) or
+# wrong ($y_h = 0$), then
 #
 # $$\hat a = \sum_h W_h\, y_h, \qquad \operatorname{Var}\hat a = \sum_h W_h^2\, a_h (1 - a_h)$$
 #
-# The estimate is unbiased however poor the strata are. And an attack tool's flows are so alike that
-# a model gets nearly all of them right or nearly all wrong, so most terms of the variance vanish.
-# Here are ten flows in three clumps, and a model that is wrong on the middle clump.
+# The estimate $\hat a$ is unbiased however poor the strata are. Good ones make it precise: a
+# stratum is *pure* when the model gets all of it right or all of it wrong, and then it adds no
+# variance. The near-identical flows of an attack tool tend to form such strata. Here are ten flows
+# in three clumps, and a model that is wrong on the middle clump.
 
 # %%
 flows = np.array([[0.0], [0.1], [0.2], [0.3], [0.4], [5.0], [5.1], [5.2], [9.0], [9.1]])
@@ -61,7 +65,8 @@ for seed in range(3):
     rows, _ = survey.draw(strata, 3, seed)
     seen = np.where(np.isin(np.arange(10), rows), right, np.nan)
     found = survey.estimate_accuracy(strata, seen, seed, flows=10)
-    print(f"rows {np.sort(rows)}: {found.estimate:.2f}, from {found.low:.2f} to {found.high:.2f}")
+    interval = f"90% interval {found.low:.2f} to {found.high:.2f}"
+    print(f"rows {np.sort(rows)}: accuracy {found.estimate:.2f}, {interval}")
 
 # %% [markdown]
 # The estimate is exact each time, yet the interval is wide: three labels cannot show that the
@@ -91,15 +96,17 @@ present.chart(
 # %% [markdown]
 # ## The search: rows that teach
 #
-# The other part is a *search*. It adds, one at a time, the row that most raises
+# The other part is a *search*. It wants a labelled row close to every flow $i$ that needs one, so
+# it adds, one at a time, the row that most raises
 #
 # $$\sum_i u_i \log \sum_{l \in \text{labelled}} \frac{1}{(d_{il}^2 + \varepsilon)^2}$$
 #
-# where $d_{il}$ is the distance between two flows. The logarithm makes only *ratios* of distances
-# count, so a small, tight clump is worth as much as a large, loose one. The need $u_i$ is high
-# where the repair so far is unsure about a rare family, and where flows repeat each other but
-# nothing in the source. These rows never enter the estimate; they only help to judge its
-# variance.
+# where $d_{il}$ is the distance between two flows, and a small $\varepsilon$ keeps the sum finite.
+# The logarithm makes only *ratios* of distances count, so a tight clump is worth as much as a loose
+# one with as many flows. The *need* $u_i$ is high where the *repair*, the detector retrained on the
+# labels so far, is unsure about a rare family. It is also high where flows resemble each other but
+# nothing in the source, as a new tool's do. These rows are no random sample, so they stay out of
+# the estimate and only help to judge its variance.
 
 # %%
 present.show_source(choice.need, choice.survey_quota)
@@ -108,7 +115,7 @@ present.show_source(choice.need, choice.survey_quota)
 # ## One trial, step by step
 #
 # The detector is HGB. We split the target into a *pool*, from which rows may be bought, and test
-# rows. An oracle sells the pool's labels and counts them.
+# rows. An *oracle* stands in for the analyst: it sells the pool's labels and counts them.
 
 # %%
 from nids_lib.studies import label_budget
@@ -125,9 +132,13 @@ result = label_budget.audit_of(pair.families, held_out, year.x[pool], probas, se
 oracle = label_budget.Oracle(names[year.y[pool]])
 
 # %% [markdown]
-# Four rounds of 25 labels. After each, the *repair* fits extra trees to the bought rows and a
-# lightly weighted sample of the source, and lets the destination port break ties. The port is a
-# shortcut here too: a repair that leans on it misses an attack that changes port.
+# Four rounds of 25 labels. After each, the repair fits extra trees, a kind of random forest, to the
+# bought rows and a lightly weighted sample of the source. It gives the destination port extra
+# weight, which is a shortcut here too: it can miss an attack that changes port.
+#
+# The table estimates the *original* detector's accuracy, with a 90% interval, and scores the repair
+# on the test rows. The verdict is *degraded* once the interval's top is more than 0.05 below the
+# source accuracy.
 
 # %%
 from sklearn.metrics import f1_score
@@ -135,9 +146,12 @@ from sklearn.metrics import f1_score
 rounds = {}
 for _ in range(4):
     result = result.with_labels(oracle(result.queue(25)))
-    repaired = f1_score(names[year.y[test]], result.repaired.predict(year.x[test]), average="macro")
+    called = result.repaired.predict(year.x[test])
+    repaired = f1_score(names[year.y[test]], called, average="macro")
     found = result.accuracy
     rounds[len(oracle.sold)] = [result.verdict, found.low, found.estimate, found.high, repaired]
+
+# %% tags=["hide-input"]
 columns = ["verdict", "low", "estimate", "high", "repaired macro-F1"]
 table(pd.DataFrame(rounds.values(), pd.Index(rounds, name="labels"), columns))
 say(f"The original's true accuracy is {np.mean(result.predicted == names[year.y[pool]]):.2f}.")
@@ -145,10 +159,15 @@ say(f"The original's true accuracy is {np.mean(result.predicted == names[year.y[
 # %% [markdown]
 # ## Five ways to choose rows
 #
-# The rivals are random rows; the repair's least certain rows; rows on which the conformal detector
-# abstains, which the audit paper sends to an analyst; and k-means medoids, for diversity. All feed
-# the same repair. Each runs on the capped mixture, and on one with 5% attacks. That pool borrows
-# benign rows from the development half, and its test rows are reweighted to the same 5%.
+# Our queue has four rivals, and all feed the same repair.
+#
+# - **Random** rows.
+# - **Uncertainty:** the rows on which the repair so far is least sure.
+# - **Abstention:** rows on which the conformal detector abstains, as the audit paper advises.
+# - **Diversity:** the row nearest the centre of each k-means cluster.
+#
+# Each runs on the *capped* mixture, as in the other chapters, and on one with 5% attacks. That pool
+# borrows benign rows from the development half, and its test rows are reweighted to the same 5%.
 
 # %%
 from nids_lib.studies.testbeds import on_every_pair
@@ -167,7 +186,8 @@ bought = main[main["policy"].isin(label_budget.POLICIES)]
 
 # %% [markdown]
 # Bands span the seeds. The dashed line is the repair given every label of the pool, and the dotted
-# one the original detector. Look for how far left a curve reaches the dashed line.
+# one the original detector. The sooner a curve nears the dashed line, the better. It may even pass
+# it.
 
 
 # %% tags=["hide-input"]
@@ -189,43 +209,49 @@ def learning_curves(mixture):
 for mixture in label_budget.MIXTURES:
     learning_curves(mixture)
 
+# %% [markdown]
+# Here is the smallest budget tried at which each policy's mean macro-F1 reaches a goal.
+
 # %% tags=["remove-input"]
+needs = {}
 for (mixture, direction), rows in main.groupby(["mixture", "direction"], sort=False):
     goal = 0.9 if mixture == "capped" else 0.85
     mean = rows.groupby(["policy", "labels"])["macro_f1"].mean()
-    needs = {name: mean[name].index[mean[name] >= goal] for name in label_budget.POLICIES}
-    needs = ", ".join(f"{name} {n[0] if len(n) else 'never'}" for name, n in needs.items())
-    say(
-        f"**{present.text(run.direction_label(direction))}, {mixture}:** every label gives "
-        f"{mean['all labels'].mean():.2f}. Smallest budget that reaches {goal}, of those up to "
-        f"{bought['labels'].max():,}: {needs}."
-    )
+    column = {"goal": f"{goal:.2f}", "macro-F1 with all labels": f"{mean['all labels'].mean():.2f}"}
+    for name in label_budget.POLICIES:
+        enough = mean[name].index[mean[name] >= goal]
+        column[name] = f"{enough[0]:,}" if len(enough) else f"not by {mean[name].index.max():,}"
+    needs[mixture, direction] = column
+table(pd.DataFrame(needs))
 
 # %% [markdown]
 # Attack flows repeat, so a test row may have an exact copy in the pool. The next table also scores
-# the rows that have none, over the families that remain, and counts benign flows called attacks.
+# the rows that have none, over the families that remain, and gives the share of benign flows called
+# attacks.
 
 # %%
 budget = min(bought["labels"].unique(), key=lambda n: abs(n - 100))
 at_budget = bought[bought["labels"] == budget]
-say(f"With {budget} labels:", exact=True)
+say(f"With {budget} labels (seeds: {main['seed'].nunique()}):", exact=True)
 columns = ["macro_f1", "macro_f1_no_duplicate", "false_positive_rate"]
-table(present.spread(at_budget, ["mixture", "direction", "policy"], columns, digits=3))
+summary = present.spread(at_budget, ["mixture", "direction", "policy"], columns, digits=3)
+table(summary.set_axis(["macro-F1", "without copies", "benign flagged"], axis=1))
 
 # %% [markdown]
 # ## Family by family
 #
-# A mean can hide a family. Here is recall before the repair, and after it with our rows.
+# A mean can hide a family. Here is recall before the repair, and after it with our queue at that
+# budget.
 
 # %%
-recall = pd.concat([main[main["policy"] == "no labels"], at_budget[at_budget["policy"] == "ours"]])
+recall = pd.concat([main.query("policy == 'no labels'"), at_budget.query("policy == 'ours'")])
 recall = recall.rename(columns={f"recall_{family}": family for family in pair.families})
 table(recall.groupby(["mixture", "direction", "policy"])[list(pair.families)].mean())
 
 # %% [markdown]
-# Nobody looks for an attack that they have not seen once. With 5% attacks, this is the smallest
-# budget at which half of the seeds have bought a flow of each family; a dash means never. Families
-# that the original detector *missed* have a recall under one half.
+# How soon is each attack first seen? With 5% attacks, this is the smallest budget at which half of
+# the seeds have bought a flow of the family; a dash means none. *Missed* marks an original recall
+# under one half.
 
 # %% tags=["hide-input"]
 rare = bought[bought["mixture"] == "5% attacks"]
@@ -242,20 +268,27 @@ table(
 # %% [markdown]
 # ## Is the interval honest?
 #
-# We draw the queue of 100 rows again and again, and compare each estimate with the truth. A 90%
-# interval should cover at least nine times in ten. The *slower network* is the harmless change of
-# the last notebook: there, the verdict should not be *degraded*, which needs the interval's top to
-# be more than 0.05 below the source accuracy. *Truly degraded* is the share of seeds whose model
-# did lose that much. *RMSE* is the estimate's typical error, and *width* the interval's; ATC has no
-# interval.
+# We draw the queue of 100 rows again and again, and compare each estimate with the truth. *RMSE* is
+# the estimate's typical error. *Coverage* is how often the 90% interval holds the true accuracy,
+# and *width* is its length; ATC has no interval.
+#
+# The *slower network* is the mild change of [chapter 12](12_alarms.ipynb). *Called degraded* is the
+# share of queues with that verdict. Compare it with *truly degraded*, the share of seeds whose
+# model did lose more than 0.05 of accuracy.
 
 # %%
 estimates = on_every_pair(
     run, lambda data, other, effort: label_budget.accuracy_estimates(other, run.settings, effort)
 )
 run.save("accuracy_estimates", estimates)
-shown = main_rows(estimates).drop(columns="data").set_index(["direction", "scenario", "method"])
-table(shown, digits=3)
+
+# %% tags=["hide-input"]
+shown = main_rows(estimates).set_index(["direction", "scenario", "method"])
+headings = {"accuracy": "true accuracy", "rmse": "RMSE", "degraded": "called degraded"}
+headings["truly_degraded"] = "truly degraded"
+table(shown.drop(columns=["data", "repeats"]).rename(columns=headings), digits=3)
+queues = shown.xs("ours", level="method").groupby("scenario")["repeats"].max()
+say(f"Queues drawn per direction: {'; '.join(f'{name}, {n}' for name, n in queues.items())}.")
 
 # %% tags=["remove-input"]
 say("\n\n".join([*label_advice(curves, estimates), "Pairs of figures are forward / reverse."]))
@@ -263,8 +296,9 @@ say("\n\n".join([*label_advice(curves, estimates), "Pairs of figures are forward
 # %% [markdown]
 # ## The same queue on other flows
 #
-# Nothing is tuned again. *Given* are the flows of this run, *corrected* their corrected releases,
-# and *simulated* the simulator's.
+# Nothing is tuned again. The tables score the repair, then the estimate, forward / reverse, on the
+# flows *given* to this run, their *corrected* releases and *simulated* ones. Fewer families make an
+# easier task.
 
 
 # %% tags=["hide-input"]
@@ -280,7 +314,8 @@ overview(curves, estimates)
 published = [present.reference(name) for name in ("label_budget", "accuracy_estimates")]
 if run.corrected is None and all(rows is not None for rows in published):
     say(f"For comparison, on {present.REFERENCE_NOTE}:", exact=True)
-    overview(*(rows.query("data != 'simulated'") for rows in published))
+    real = (rows.query("data != 'simulated'").replace("given", "original") for rows in published)
+    overview(*real)
 
 # %% [markdown]
 # ## Exercises
@@ -290,9 +325,13 @@ if run.corrected is None and all(rows is not None for rows in published):
 
 # %% tags=["hide-cell", "solution"]
 naive = np.mean(result.labels == result.predicted[result.labels.index])
-survey = result.accuracy
-say(f"The plain mean is {naive:.2f}. The survey's {survey.labels} rows give {survey.estimate:.2f}.")
-assert survey.labels < len(result.labels)  # The search's rows were chosen to be odd.
+found = result.accuracy
+say(
+    f"The plain mean is {naive:.2f}. The survey's {found.labels} rows give {found.estimate:.2f}. "
+    "The two may agree, but only the survey is unbiased: the plain mean counts the search's rows, "
+    "and gives a small stratum the weight of a large one."
+)
+assert found.labels < len(result.labels)  # The search's rows were chosen to be odd.
 
 # %% [markdown]
 # **2.** An analyst leaves every flow blank that the model got wrong, because those are the hard

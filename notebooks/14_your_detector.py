@@ -11,10 +11,10 @@
 #
 # *A tool, for flows with or without labels.*
 #
-# This notebook applies the alarm and the queue to one detector. The target's own labels, if any,
-# play no part in the verdict. You will learn how to get a verdict, hand rows to an analyst, and
-# turn the answers into an estimate and a repair. The methods were designed with hindsight on the
-# 2017 and 2018 flows, so treat their scores there as a best case.
+# This notebook applies the alarm of chapter 12 and the label queue of chapter 13 to one detector.
+# The target's own labels, if any, play no part in the verdict. You will learn how to get a verdict,
+# hand rows to an analyst, and turn the answers into an estimate and a repair. The methods were
+# designed with hindsight on the 2017 and 2018 flows, so treat their scores there as a best case.
 
 # %% tags=["parameters", "label-free"]
 params = "default"  # a YAML file, or a name in params/
@@ -46,14 +46,15 @@ run
 # |---|---|---|
 # | consistent | no labels | Nothing was found. This is *not* a sign of health. |
 # | changed | no labels | No mixture of source families explains the target. Maybe harmless. |
-# | degraded | labels | $\text{top of the 90\% interval} < \text{source accuracy} - 0.05$ |
+# | degraded | labels | Accuracy has fallen by more than 0.05. |
 #
-# With a source accuracy of 0.98, for example:
+# Labels give a 90% interval for the accuracy on the target, and *degraded* needs all of it to lie
+# that far below the source accuracy. With a source accuracy of 0.98, the line is at 0.93:
 
 # %%
 for low, high in [(0.55, 0.70), (0.85, 0.96), (0.94, 1.00)]:
     loss = "shown" if high < 0.93 else "ruled out" if low >= 0.93 else "still open"
-    print(f"interval {low:.2f} to {high:.2f}: a loss is {loss}")
+    print(f"interval {low:.2f} to {high:.2f}: a loss over 0.05 is {loss}")
 
 # %% [markdown]
 # A small loss takes many labels to show. The toy draws the interval that random rows would give;
@@ -80,10 +81,11 @@ present.chart(
 # ## Your model goes here
 #
 # `audit` needs a model with `predict_proba` and `classes_`, and labelled source flows **on which it
-# was not trained**. As a stand-in we train a random forest on half of the source. Replace this cell
-# with one that sets `model` and `held_out` (which is `run.source` if your model never saw it). If
-# it lives elsewhere, set `model` to a pair of DataFrames instead: its probabilities on `held_out`
-# and on the target, with a column per family.
+# was not trained**. As a stand-in we train a random forest on half of the source.
+#
+# To audit your own, replace the next cell with one that sets `model` and `held_out` (which is
+# `run.source` if your model never saw it). If your model does not run in Python, set `model` to a
+# pair of DataFrames: its probabilities on `held_out` and on the target, with a column per family.
 
 # %%
 from sklearn.ensemble import RandomForestClassifier
@@ -106,9 +108,10 @@ if run.settings.labels:
 say(f"**Verdict: {result.verdict}.** {' '.join(result.explanation())}")
 
 # %% [markdown]
-# The evidence lists the ranges of a feature that hold the most target flows beyond what the source
-# explains. Go and look at those flows: a new service, a burst from one host and a new attack all
-# show here. If the alarm is quiet, these rows are chance.
+# Each row of the evidence is a range of one feature, among the flows that the model *called* as
+# shown. It holds *found* target flows, where a mixture of source families *expected* another
+# number. Go and look at those flows: a new service, a burst from one host and a new attack can all
+# show here. If the alarm is quiet, these rows may be chance.
 
 # %%
 table(result.evidence, digits=0)
@@ -131,7 +134,7 @@ if run.results is not None:
     write_csv(queue, run.results / "label_queue.csv")
     verdict = result.summary() | {"simulated": run.simulated}
     (run.results / "verdict.json").write_text(json.dumps(verdict, indent=2))
-print(*queue.columns)
+print("columns of the queue:", *queue.columns)
 
 # %% [markdown]
 # ## The estimate and the repair
@@ -148,8 +151,9 @@ elif result.labels.empty:
     say("There are no labels yet, so there is no estimate and no repair.")
 
 # %% [markdown]
-# Where the bars differ, the labels changed the detector's mind. The repair has not been scored on
-# your flows: the rows that trained it cannot also test it.
+# The bars count the target flows given each name, by the original detector and by the repair if
+# there is one. The repair has not been scored on your flows: the rows that trained it cannot also
+# test it.
 
 # %% tags=["hide-input"]
 answers = {"original": result.predicted}
@@ -162,6 +166,7 @@ run.save("detector_answers", counts.reset_index())
 
 figure, axis = plt.subplots(figsize=(7.5, 1.5 + 0.3 * len(counts)))
 counts[::-1].plot.barh(ax=axis, width=0.8, xlabel="target flows", ylabel="called")
+present.legend_below(figure)
 show(figure, "Target flows per family, as the original and any repaired detector call them.")
 
 # %% [markdown]
@@ -176,6 +181,7 @@ if hasattr(model, "predict_proba"):
     stored = [pd.DataFrame(proba, columns=model.classes_) for proba in outputs]
 again = nids_lib.audit(stored, held_out, run.target)
 assert again.queue(10).equals(unlabelled.queue(10))
+print("The queue is the same: the audit needs only the model's outputs.")
 
 # %% [markdown]
 # **2.** The analyst finds an attack that the source never had. Label five rows of the queue
@@ -184,3 +190,4 @@ assert again.queue(10).equals(unlabelled.queue(10))
 # %% tags=["hide-cell", "solution"]
 surprised = unlabelled.with_labels(pd.Series("cryptominer", index=unlabelled.queue(5)))
 assert "cryptominer" in surprised.repaired.classes_
+print("Yes: the repair learns every name that the analyst uses.")
