@@ -11,8 +11,10 @@
 #
 # An intrusion detector is trained on one year's network traffic and deployed on the next. No labels
 # arrive, so dashboards estimate its health from its own outputs. Does it still work, would they
-# notice, and what can be done? This report reproduces two papers on CIC-IDS2017 and
-# CSE-CIC-IDS2018, tests their claims against controls, and ends with an alarm and a repair.
+# notice, and what can be done? This report repeats the experiments of
+# [two papers](guide.md#the-two-papers) on CIC-IDS2017 and CSE-CIC-IDS2018: the *audit paper*, on
+# monitoring and adapting without labels, and the *generalization paper*, on how well learners carry
+# over. It tests their claims against controls, and ends with an alarm and a repair.
 
 # %% tags=["parameters", "label-free"]
 params = "default"  # a YAML file, or a name in params/
@@ -40,6 +42,12 @@ if not labelled:
 
 # %% [markdown]
 # ## The finding
+#
+# Four detectors sort network conversations, or *flows*, into benign traffic and families of attack.
+# Among them are boosted trees (HGB) and a neural network (MLP). The top row of the figure shows
+# what each loses in the other year, in *macro-F1*: a score from 0 to 1 in which every family counts
+# equally. The bottom row sets its true accuracy beside *ATC*, the dashboard's estimate from the
+# detector's own confidence.
 
 # %% tags=["remove-input"]
 from nids_lib.studies import alarms, attribution, label_budget
@@ -66,12 +74,13 @@ else:
 # %% tags=["remove-input"]
 from nids_lib.present.headline import headline_figure, headline_sentences
 
+say(origin)
 show(
     headline_figure(tables["variants"], directions),
     "Four detectors in both directions. Above, macro-F1 in their own year and in the other. "
     "Below, the accuracy that the dashboard claims and the true accuracy.",
 )
-say(f"{origin} Dots are seeds. {headline_sentences(tables['variants'], directions)}")
+say(f"Each dot is one random seed. {headline_sentences(tables['variants'], directions)}")
 
 # %% tags=["remove-input"]
 from nids_lib.present.cause import findings
@@ -85,10 +94,11 @@ say(findings(tables["attribution"], tables["variants"], directions))
 #
 # ## Scorecard
 #
-# Each claim is judged by the rule beside it, on means over seeds. Figures a / b are for the forward
-# and the reverse direction. The audit paper's tables and model settings were not available to us,
-# so its sixteen variants are [reconstructed](methods.md) from its prose: "not reproduced" speaks of
-# this reconstruction.
+# Each claim is judged by the rule under it; the chapters explain the terms. Figures a / b are for
+# the *forward* direction, which trains on the first year, and the *reverse*, which trains on the
+# second. The audit paper's tables and model settings were not available to us, so its sixteen
+# detectors, or *variants*, are [reconstructed](methods.md) from its prose: "not reproduced" speaks
+# of this reconstruction.
 
 # %% tags=["remove-input"]
 from nids_lib.present.scorecard import scorecard
@@ -119,6 +129,9 @@ scorecard({title: rows[rows["paper"] == "generalization"] for title, rows in col
 
 # %% [markdown]
 # ## What a practitioner should do
+#
+# Our [alarm](12_alarms.ipynb) judges a *window* of new flows at a time. Our
+# [queue](13_few_labels.ipynb) lists the flows that an analyst should label first.
 
 # %% tags=["remove-input"]
 from nids_lib.present.advice import advice

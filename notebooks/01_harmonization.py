@@ -9,12 +9,15 @@
 # %% [markdown]
 # # Are the two years the same kind of data?
 #
-# *Audit paper, iteration 1: harmonization and a first look.*
+# *Audit paper, iteration 1 of 4: harmonization.*
 #
 # A *flow* is one network conversation, which the exporter CICFlowMeter sums up in numbers: packet
-# counts, sizes, gaps and flags. CIC-IDS2017 and CSE-CIC-IDS2018 share that exporter, but spell
-# their columns and labels differently. You will learn how the two are brought into one table, how
-# to measure drift without being fooled by sample size, and which defects will haunt later scores.
+# counts, sizes, gaps and flags. CIC-IDS2017 and CSE-CIC-IDS2018 come from two versions of it, and
+# spell their columns and labels differently. A detector will be trained on one year, the *source*,
+# and deployed on the other, the *target*.
+#
+# You will learn how the two are brought into one table, how to measure *drift*, a change in the
+# features' distribution, and how repeated rows can distort a score.
 # %% tags=["parameters", "label-free"]
 params = "default"  # a YAML file, or a name in params/
 source = None  # a file or folder of flows; None for simulated ones
@@ -38,7 +41,8 @@ run
 # ## One name for each column
 #
 # Columns are matched by name, never by position. Here are five of the 77 features that both years
-# share; [Data](data.md) lists them all with their units.
+# share; [Data](data.md) lists them all with their units. In our names, `fwd` packets come from the
+# conversation's opener, `bwd` ones reply, and `iat` is the gap between packets.
 
 # %%
 from nids_lib.data.schema import HEADERS
@@ -57,13 +61,14 @@ differing = differing_columns(run.source, run.target)
 for reason, rows in differing.groupby("reason"):
     say(f"**Not comparable here:** {listing(rows['feature'])}. {reason}", exact=True)
 if differing.empty:
-    say("We found no sign that these two exporters mean different things.", exact=True)
+    say("A check of the values finds no sign that a column changed its meaning.", exact=True)
 
 # %% [markdown]
 # ## Every line accounted for
 #
-# The reader keeps a ledger: each line of each file is either kept, or dropped for a named reason.
-# These are its totals; `ledger.csv`, at the foot of the page, has them file by file.
+# Loading the files leaves a *ledger*. Each flow that is `read` is either `kept` or `dropped` for a
+# named reason, such as `over_cap` (see below). Rows such as `missing_values` count defects among
+# the kept flows. `ledger.csv`, at the foot of the page, has each file's counts.
 
 # %%
 years = dict(zip(run.names, (run.source, run.target), strict=True))
@@ -76,7 +81,8 @@ table(totals.loc[:, totals.any()].T, exact=True)
 # %% [markdown]
 # ## One name for each attack
 #
-# Labels name tools, and the tools differ between years, so we group them into *families*.
+# Labels name tools, and the tools differ between years, so we group them into *families*. The
+# misspellings are the files' own.
 
 # %% tags=["hide-input"]
 labelled = {name: flows for name, flows in years.items() if flows.family is not None}
@@ -87,9 +93,10 @@ spellings = {
 table(pd.DataFrame(spellings), exact=True)
 
 # %% [markdown]
-# As in the paper, each family is capped by a seeded uniform sample, and the audit keeps those with
-# enough flows in both years. Notice that this uses the target's labels: not to train anything, but
-# to build the benchmark. It also makes attacks far more common than on any real network.
+# As in the paper, a family that exceeds its *cap* is cut down to a random sample, and the audit
+# keeps the families with enough flows in both years. This uses the target's labels: not to train
+# anything, but to build the benchmark. Caps can also make attacks far more common than on the
+# network.
 
 # %% tags=["hide-input"]
 counts = pd.DataFrame({name: flows.family.value_counts() for name, flows in labelled.items()})
@@ -106,7 +113,8 @@ rule = f"Left out, with under {run.settings.min_flows} flows in some year: {left
 say(rule if both_labelled else "The target has no labels, so it has no families.", exact=True)
 
 # %% [markdown]
-# The *class mixture* is the share of each family. When it alone changes, we speak of label shift.
+# The *class mixture* is the share of each family. When it changes while each family looks as it
+# did, we speak of *label shift*.
 
 # %% tags=["hide-input"]
 mixture = counts.loc[list(families)] / counts.loc[list(families)].sum()
@@ -119,7 +127,8 @@ show(figure, "Stacked bars of the share of each family in each year.")
 # %% [markdown]
 # ## How far did the features move?
 #
-# The Kolmogorov–Smirnov distance is the largest gap between two distribution functions:
+# Let $F(x)$ be the share of a year's flows in which one feature is at most $x$. The
+# *Kolmogorov–Smirnov distance* is the largest gap between the two years' curves:
 #
 # $$D = \max_x \lvert F_{\text{source}}(x) - F_{\text{target}}(x) \rvert$$
 #
@@ -133,7 +142,8 @@ print("half overlap:", ks_distance(np.array([1.0, 2, 3, 4]), np.array([3.0, 4, 5
 
 # %% [markdown]
 # Why report the distance, and not its p-value? With enough flows, any difference is significant.
-# Raise the number of flows below, and see how small a distance the 5% test starts to reject.
+# Raise the number of flows per year below, and see how small a distance falls under the dashed
+# line, p = 0.05.
 
 # %% tags=["hide-input"]
 flows = alt.param(name="power", value=2, bind=alt.binding_range(min=1, max=6, name="log₁₀ flows"))
@@ -143,10 +153,13 @@ curve = toy.mark_line(color="#0072b2").encode(
     alt.X("distance", title="Kolmogorov–Smirnov distance").scale(type="log"),
     alt.Y("p:Q", title="approximate p-value").scale(domain=[0, 1]),
 )
-present.chart(curve.add_params(flows), "The p-value of each distance, for a chosen sample size.")
+level = alt.Chart(pd.DataFrame({"p": [0.05]})).mark_rule(strokeDash=[4, 4]).encode(y="p")
+present.chart(curve.add_params(flows) + level, "The p-value of each distance at a chosen size.")
 
 # %% [markdown]
-# So we compare each distance with a control that has no shift: two random halves of the source.
+# So we compare each distance with a control that has no shift: two random halves of the source. A
+# dot well above its cross is more than sampling noise. A new mixture alone can cause that (exercise
+# 2).
 
 # %%
 if both_labelled:
@@ -175,9 +188,10 @@ verdicts(audit_claims.drift(drift))
 # %% [markdown]
 # ## Copies and contradictions
 #
-# Attack tools repeat themselves, so many flows have exactly the same 77 values. A random split
-# then tests a model on copies of its training rows. Worse, identical rows sometimes carry
-# different labels, and no model can get all of those right.
+# An attack tool that repeats itself can leave many flows with exactly the same 77 values. A random
+# split then tests a model on copies of its training rows. Worse, if identical rows carry different
+# labels, no model can get them all right. The table gives the share of each family's flows that
+# *repeat* an earlier one, and the share that are *contradicted* by a twin in another family.
 
 # %%
 from nids_lib.data.duplicates import row_hashes
@@ -212,8 +226,9 @@ for name in labelled:
 
 # %% tags=["hide-cell", "solution"]
 votes = pd.crosstab(row_hashes(run.source.features), run.source.family.to_numpy())
-ceiling = votes.max(axis=1).sum() / len(run.source.features)
-say(f"No model can exceed an accuracy of {ceiling:.4f} on these rows.", exact=True)
+right, total = votes.max(axis=1).sum(), len(run.source.features)
+ceiling = right / total
+say(f"The best model gets {right:,} of {total:,} rows right: {ceiling:.2%}.", exact=True)
 assert ceiling >= run.source.family.value_counts(normalize=True).max()
 
 # %% [markdown]

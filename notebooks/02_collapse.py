@@ -12,7 +12,7 @@
 # *Audit paper, iteration 1: the baseline.*
 #
 # We train two ordinary detectors on one year and deploy them, unchanged, on the other. You will
-# learn how to measure the damage, why accuracy hides it, and how to see where the attacks went.
+# learn how to measure the damage, how accuracy can hide it, and how to see where the attacks went.
 
 # %% tags=["parameters"]
 params = "default"  # a YAML file, or a name in params/
@@ -44,7 +44,9 @@ run
 # $$\text{macro-F1} = \frac{1}{K}\sum_{c=1}^{K}
 # \frac{2\,\mathrm{TP}_c}{2\,\mathrm{TP}_c + \mathrm{FP}_c + \mathrm{FN}_c}$$
 #
-# Take ten flows, eight of them benign (class 0), and a detector that calls everything benign.
+# For family $c$, TP counts its flows that were found, FN those that were missed, and FP the other
+# flows that were given its name. Take ten flows, eight of them benign (class 0), and a detector
+# that calls everything benign.
 
 # %%
 truth = np.array([0, 0, 0, 0, 0, 0, 0, 0, 1, 2])
@@ -78,8 +80,9 @@ present.chart(
 # ## One trial, step by step
 #
 # Three quarters of each family of the source year go to training. The last quarter, the
-# *calibration* rows, measures the detector within its own year. The whole other year is the
-# *target*. A `Split` carries the target's features but not its labels, so no method can peek.
+# *calibration* rows, measures the detector within its own year; later chapters also set thresholds
+# on it. The other year is the *target*. A `Split` carries the target's features but not its labels,
+# so no method can peek.
 
 # %%
 pair = run.pair
@@ -90,10 +93,13 @@ counts = {part: np.bincount(y) for part, y in labels.items()}
 table(pd.DataFrame(counts, index=pair.families).T, exact=True)
 
 # %% [markdown]
-# The first learner is scikit-learn's histogram gradient boosting (HGB). The second is a multilayer
-# perceptron (MLP) with layers of 256 and 128 units and BatchNorm, on imputed, signed-log,
-# standardized inputs. Both weight each class by the inverse of its frequency. A *trial* fits one
-# and keeps its probabilities. Only then do we ask for the target's labels.
+# The first learner is scikit-learn's histogram gradient boosting (HGB), a sum of decision trees.
+# The second is a neural network, a multilayer perceptron (MLP) with layers of 256 and 128 units and
+# BatchNorm. Its inputs have missing values filled in, are put on a log scale and are standardized.
+# Both weight each class by the inverse of its frequency.
+#
+# Trained on the source and left unchanged, they are called `hgb_source` and `mlp_source`. A *trial*
+# fits one and keeps its probabilities. Only then do we ask for the target's labels.
 
 # %%
 from nids_lib.studies.trials import trial
@@ -102,6 +108,7 @@ from nids_lib.studies.variants import named
 baselines = named("hgb_source", "mlp_source")
 hgb_trial = trial(split, baselines[0], run.settings)
 
+# %%
 outcomes = {
     "same year": (split.calibration_y, hgb_trial.calibration_proba.argmax(axis=1)),
     "other year": (pair.truth("forward"), hgb_trial.target_proba.argmax(axis=1)),
@@ -129,14 +136,16 @@ show(figure, "Row-normalized confusion matrices of HGB in its own year and in th
 # ## Both learners, both directions, every seed
 #
 # One trial could be luck. The seed changes the split and the learner's own randomness, and the
-# *reverse* direction swaps the years. Cells give the mean ± standard deviation over seeds.
+# *reverse* direction swaps source and target. Cells give the mean ± standard deviation over seeds.
 
 # %%
 from nids_lib.studies.scores import score_variants
 
 results = score_variants(pair, baselines, run.settings)
 columns = ["in_domain_macro_f1", "macro_f1", "accuracy"]
-table(present.spread(results, ["direction", "variant"], columns))
+summary = present.spread(results, ["direction", "variant"], columns)
+summary.columns = ["macro-F1, same year", "macro-F1, other year", "accuracy, other year"]
+table(summary)
 
 # %% [markdown]
 # Recall per family tells which attacks were lost. Each mark is one seed.
@@ -148,6 +157,9 @@ figure, axes = present.panels(run)
 for direction, rows in recall.groupby("direction"):
     marks = {"dodge": True, "jitter": False, "alpha": 0.7, "size": 7, "ax": axes[direction]}
     sns.stripplot(rows, x="recall on the target", y="family", hue="variant", **marks)
+    for row in range(0, classes, 2):
+        axes[direction].axhspan(row - 0.5, row + 0.5, color="#f3f3f3", zorder=0)
+    axes[direction].set_ylim(classes - 0.5, -0.5)
 present.legend_below(figure)
 show(figure, "Recall of each family in the other year, for HGB and the MLP, one mark per seed.")
 
@@ -158,16 +170,17 @@ for direction, rows in results[results["variant"] == "hgb_source"].groupby("dire
     say(
         f"**{present.text(run.direction_label(direction))}:** HGB's macro-F1 goes from "
         f"{mean['in_domain_macro_f1']:.2f} to {mean['macro_f1']:.2f}, while its accuracy reads "
-        f"{mean['accuracy']:.2f}. Attack families with a recall under one half: {listing(lost)}."
+        f"{mean['accuracy']:.2f}. Attack families with a mean recall under 0.5: {listing(lost)}."
     )
 
 # %% [markdown]
 # ## Where did the attacks go?
 #
 # The paper says that attack clusters move into the region that was benign, and shows it with UMAP,
-# which flattens the 77 features to two while keeping neighbours together. Both panels below are
-# the same map. The pale ground marks where the first year's benign flows lie. Look for an attack
-# that is off that ground on the left, and on it on the right.
+# which flattens the 77 features to two while keeping neighbours together. Both panels below are the
+# same map. Copies of a flow share one dot, so a large family can look small. The pale ground marks
+# where the first year's benign flows lie. Look for an attack that is off that ground on the left,
+# and on it on the right.
 
 # %% tags=["hide-input"]
 from nids_lib.studies.geometry import benign_neighbours, umap_map
@@ -180,20 +193,25 @@ for year, rows in places.groupby("year"):
     axes[year].scatter(ground["UMAP 1"], ground["UMAP 2"], s=260, color="#e3e3e3", linewidth=0)
     rows = rows.sort_values("family", key=lambda family: family.map(pair.families.index))
     sns.scatterplot(rows, x="UMAP 1", y="UMAP 2", hue="family", ax=axes[year], **style)
-    axes[year].set(title=run.names[year], xticks=[], yticks=[])
+    axes[year].set(title=run.names[year], xlabel="", ylabel="", xticks=[], yticks=[])
+figure.supylabel("UMAP coordinates (no units)", size=10)
 present.legend_below(figure)
+for mark in figure.legends[0].legend_handles:
+    mark.set(markersize=8, alpha=1)
 show(figure, "One UMAP of both years, coloured by family, with a panel for each year.")
 
 # %% [markdown]
-# Distances on such a map mean little, so it can suggest a move but not prove one. A direct measure
-# can: in the MLP's 77 scaled inputs, how often is a flow's nearest training flow benign? The
-# calibration rows give the same-year rate to compare with.
+# Distances on such a map mean little, so it can suggest a move but not prove one. We can measure
+# without the map: in the MLP's 77 scaled inputs, how often is a flow's nearest training flow
+# benign? The calibration rows give the same-year share to compare with. Nearest need not mean near:
+# an attack may also have moved far from everything.
 
 # %%
 neighbours = benign_neighbours(pair, run.settings.seeds)
 run.save("neighbours", neighbours)
 
 rates = present.spread(neighbours, ["direction", "family"], ["same_year", "other_year"])
+rates.columns = ["same year", "other year"]
 table(rates.unstack("direction").swaplevel(axis=1).sort_index(axis=1, ascending=[True, False]))
 
 # %% tags=["remove-input"]
@@ -202,7 +220,7 @@ for direction, rows in neighbours[neighbours["family"] != "benign"].groupby("dir
     moved = mean.index[mean["other_year"] - mean["same_year"] > 0.5]
     say(
         f"**{present.text(run.direction_label(direction))}:** attack families whose share of "
-        f"benign neighbours rose by more than one half: {listing(moved)}."
+        f"benign neighbours rose by over 0.5: {listing(moved)}."
     )
 
 # %% [markdown]
@@ -227,8 +245,8 @@ say(f"HGB flags {flagged:.0%} of the attacks and names {named_correctly:.0%} cor
 assert flagged >= named_correctly  # Naming an attack correctly is one way to flag it.
 
 # %% [markdown]
-# **2.** The caps make attacks far more common than they are on a real network. Reweight the recalls
-# to find HGB's accuracy on a target that is 99% benign.
+# **2.** On a real network, attacks are usually rare. Reweight the recalls to find HGB's accuracy on
+# a target that is 99% benign.
 
 # %% tags=["hide-cell", "solution"]
 benign_recall = np.mean(called[y == 0] == 0)

@@ -11,11 +11,11 @@
 #
 # *The generalization paper (D'hooge et al., 2023).*
 #
-# Perhaps the last notebook merely picked the wrong models, or asked too much by naming families.
+# Perhaps the last chapter merely picked the wrong models, or asked too much by naming families.
 # Here twelve learners answer only "attack or benign?", on data that we damage on purpose: fewer
-# rows, and without the best features. You will learn why F1 needs a stated prevalence, how a grid
-# this large produces winners that nobody could have picked in advance, and how a scaler can change
-# a tree.
+# rows, and without the best features. You will learn why F1 needs a stated prevalence, how to check
+# whether the winner of a large search could have been picked in advance, and how a scaler can
+# change a tree.
 
 # %% tags=["parameters"]
 params = "default"  # a YAML file, or a name in params/
@@ -42,8 +42,8 @@ run
 # ## F1 depends on how common attacks are
 #
 # A detector has a recall $r$ on attacks and a false alarm rate $f$ on benign flows. *Balanced
-# accuracy*, $(r + 1 - f)/2$, needs nothing else. Precision and F1 also need the *prevalence*
-# $\pi$, the share of flows that are attacks:
+# accuracy*, $(r + 1 - f)/2$, needs nothing else. *Precision*, the share of alarms that are right,
+# and F1 also need the *prevalence* $\pi$, the share of flows that are attacks:
 #
 # $$\text{precision} = \frac{\pi r}{\pi r + (1-\pi) f} \qquad
 # \text{F1} = \frac{2 \pi r}{\pi r + (1-\pi) f + \pi}$$
@@ -78,10 +78,15 @@ present.chart(
 # %% [markdown]
 # ## One cell, step by step
 #
-# A *cell* of the grid is one task, learner, scaling, damage and volume. A *task* is benign traffic
-# against all attacks (`global`) or against one class of them. The paper's *volume* is the share of
-# the year that a model may see: a third of it trains, two thirds validate, and the rest of the year
-# is the test *within* the year. The other year is the test *across*.
+# The paper tries every combination of five choices: task, learner, scaling, volume and damage. We
+# call one combination a *cell* of this *grid*. A *task* is benign traffic against all attacks
+# (`global`) or against one class of them. Seven of the [learners](generalization.md) are built from
+# decision trees. The *scaling* leaves each feature alone (`none`), gives it mean 0 and standard
+# deviation 1 (`standard`), or maps it onto 0 to 1 (`minmax`).
+#
+# The *volume* is the share of the year that a model may see: a third of it trains, two thirds
+# validate, and the rest of the year is the test *within* the year. The other year is the test
+# *across*.
 
 # %%
 from nids_lib.studies.generalization import Study
@@ -95,7 +100,8 @@ present.show_source(split_rows)
 # %% [markdown]
 # *Damage* removes the features that the paper's trees split on most often, in blocks of five. The
 # first on its list is the timestamp, which tells when the attacks were staged and nothing about
-# them. It is left out unless `grid.timestamp` is set, so the first block usually removes four.
+# them. We never use it unless `grid.timestamp` is set, so a damage of 5 removes four features, and
+# one of 20 removes 19.
 
 # %%
 removed = study.removed("forward", damage=5, ranking="paper")
@@ -109,7 +115,9 @@ print(f"{len(train)} rows train, {len(validation)} validate and {len(test)} test
 
 # %% [markdown]
 # The scaler and the learner see the training rows only. This cell, standardized logistic
-# regression, is one that the paper singles out.
+# regression, is one that the paper singles out. A *margin* is the model's score for a flow, and
+# above zero it raises an alarm. `roc_auc` is the chance that an attack has a higher margin than a
+# benign flow.
 
 # %%
 from sklearn.preprocessing import StandardScaler
@@ -127,9 +135,11 @@ table(pd.DataFrame({"within": within, "across": binary_scores(other_y, other_mar
 # %% [markdown]
 # ## The grid
 #
-# Now every task, learner, scaling, damage and volume. A class model is tested on each matching
-# *subset* of the other year, as in the paper's Table 1, together with all of that year's benign
-# flows. We derive the subsets from the original labels, since files need not be days.
+# Now every task, learner, scaling, damage and volume. A model for one class is tested on each
+# matching *subset* of the other year: the attacks of that class, or of some of its tools, together
+# with all benign flows. The paper's subsets are days of capture (its Table 1); we rebuild them from
+# the labels. Until we ask about stability, results are for the forward direction and the first
+# seed.
 
 # %%
 from nids_lib.studies.generalization_claims import reweighted
@@ -142,8 +152,8 @@ across = first.query("scope == 'across' and testable")
 
 # %% [markdown]
 # A percentage of a sample is not the same percentage of the corpus: the paper's smallest volume,
-# 0.1%, still trained its global models on some 940 rows. Here are our training rows. A cell needs
-# three of each class, or it is not testable.
+# 0.1%, still trained its global models on some 940 rows. The table counts our training rows. A cell
+# needs three attacks and three benign flows among them, or it is not testable.
 
 # %% tags=["hide-input"]
 sizes = first.drop_duplicates(["task", "volume"]).set_index(["task", "volume"])
@@ -153,31 +163,36 @@ table(rows.unstack(sort=False).rename(columns="{:g}%".format), exact=True)
 # %% tags=["remove-input"]
 cells = results.query("scope == 'within'")
 alone = [name for name, each in study.tasks["forward"].items() if not each.subsets]
+rough = cells["approximate"].sum()
 say(
-    f"The grid has {len(cells):,} cells, of which {cells['testable'].sum():,} are testable and "
-    f"{cells['approximate'].sum():,} use an approximation. Tasks with no counterpart in the other "
-    f"year, and so tested within their own only: {listing(alone)}.",
+    f"With its repeats, the grid has {len(cells):,} cells, of which {cells['testable'].sum():,} "
+    "are testable. "
+    + (f"In {rough:,}, kNN or the RBF SVM is approximated to save time. " if rough else "")
+    + "Tasks with no counterpart in the other year, and so tested within their own only: "
+    f"{listing(alone)}.",
     exact=True,
 )
 
 # %% [markdown]
-# Capped samples do not have the share of attacks that the paper's files had. So before any
-# comparison with the paper we *reweight* precision and F1 to the prevalence of the matching files
-# of the corpus, or to `grid.prevalence` if it is set. Any F1 must be read against these baselines.
+# Our flows need not have the share of attacks that the paper's files had. So before any comparison
+# with the paper we *reweight* precision and F1 to the prevalence of the matching files of the
+# corpus, or to `grid.prevalence` if it is set. Read any F1 against the last two columns: it is what
+# a detector earns by always answering "attack".
 
 # %% tags=["hide-input"]
 shares = across.groupby("subset", sort=False)[["attack_share", "prevalence"]].first()
 baseline = precision_and_f1(1, 1, shares)[1]
 shares.columns = baseline.columns = ["as sampled", "reweighted"]
-baselines = pd.concat({"share of attacks": shares, "F1 of always attack": baseline}, axis=1)
+baselines = pd.concat({"share of attacks": shares, "F1 of “always attack”": baseline}, axis=1)
 table(baselines, exact=True, digits=4)
 
 # %% [markdown]
 # ## Explore it
 #
 # Choose a cell and compare its curve within the year with its curves across. A learner that
-# generalizes keeps them together. A balanced accuracy of 0.5 is chance. Try a tree and a linear
-# learner on the same task, then change the scaling under each.
+# generalizes keeps them together. A balanced accuracy of 0.5 is chance, and the metrics named
+# `corpus_` are the reweighted ones. Try a tree and a linear learner on the same task, then change
+# the scaling under each.
 
 # %% tags=["hide-input"]
 scores = [*METRICS, "corpus_precision", "corpus_f1"]
@@ -229,8 +244,9 @@ present.chart(explorer, "The chosen score against training volume, within and ac
 # ## The winners, and whether you could have found them
 #
 # The paper's Table 3 ranks cells by an equally weighted sum of balanced accuracy, F1 and the share
-# of rows left unused. Here are its three best for each test set, with reweighted F1 and precision:
-# first within the year, then across.
+# of rows left unused. By that rule, here are this run's three best cells for each test set, with
+# reweighted F1 and precision: first within the year, then across. The rule rewards a small volume,
+# so rank 1 need not have the highest scores.
 
 # %%
 from nids_lib.studies.generalization_claims import merit
@@ -252,11 +268,13 @@ table(shown.loc["across"].rename_axis(["across", "rank"]))
 
 # %% [markdown]
 # The winners across years were picked *with the target's labels*, out of many cells. That is
-# hindsight: someone about to deploy has no such labels. They could apply the same rule to the
-# source's validation rows. Or they could use ATC (Garg et al., 2022), the label-free estimate of
-# target accuracy on which the audit paper's dashboard rests, and which a later notebook takes
-# apart. ATC is computed here on each subset, which the labels define, so it has more help than it
-# would in deployment. Where several cells tie for first, we average what they would have got.
+# *hindsight*: someone about to deploy has no such labels. They could apply the same rule to the
+# source's *validation* rows. Or they could use *ATC* (Garg et al., 2022), which estimates target
+# accuracy from the model's confidence; [chapter 8](08_monitoring.ipynb) takes it apart.
+#
+# ATC is computed here on each subset, which the labels define, so it has more help than it would in
+# deployment. Where several cells tie for first, we average what they would have got. A pick *at
+# random* is a tie among all of them.
 
 # %%
 rules = {
@@ -267,6 +285,8 @@ rules = {
     "ATC": merit(across["atc"], across["atc"], across["volume"]),
     "at random": pd.Series(0, across.index),
 }
+
+# %%
 picks = {}
 for rule, score in rules.items():
     chosen = across[score == score.groupby(across["subset"]).transform("max")]
@@ -276,8 +296,9 @@ both = picks.apply("{balanced_accuracy:.2f} / {corpus_f1:.2f}".format_map, axis=
 table(both.unstack("chosen by")[list(rules)].rename_axis(columns="balanced accuracy / F1"))
 
 # %% [markdown]
-# In the figure, the distance from the hindsight mark to the others is what the labels were worth.
-# A rule that is no better than a pick at random has learned nothing about the other year.
+# In the figure, the lead of the hindsight mark is what the labels were worth. It can also trail,
+# because the rule weighs F1 and volume too. A rule that is no better than a pick at random has
+# learned nothing about the other year.
 
 # %% tags=["hide-input"]
 figure, axis = plt.subplots(figsize=(7.5, 1.4 + 0.3 * across["subset"].nunique()))
@@ -301,8 +322,8 @@ say(
 #
 # A tree asks whether a feature is above a threshold. Rescale the feature and the threshold moves
 # with it, so the answers stay the same, up to rounding. Yet the paper's trees change a great deal
-# with the scaling. One explanation: if each year is scaled by *its own* mean and spread, the
-# threshold lands on another raw value in the second year.
+# with the scaling. One explanation: if each year gets a scaler of *its own*, the threshold lands on
+# another raw value in the second year. Here are four flows in each year, under min–max scaling.
 
 # %%
 old, new = np.array([1.0, 2, 3, 10]), np.array([1.0, 2, 3, 100])
@@ -312,9 +333,9 @@ print("source's scaler:", (new - old.min()) / np.ptp(old) > threshold)
 print("its own scaler: ", (new - new.min()) / np.ptp(new) > threshold)
 
 # %% [markdown]
-# One outlier changed the answer for a flow that did not change. To test this explanation we score
-# the tree learners both ways, on every task at the grid's middle volume, and measure the gap
-# between the best and the worst of the three scalings.
+# One outlier changed the answer for a flow that did not change. To test this explanation we fit the
+# scalers both ways, on every task at the grid's middle volume, and measure the gap between a tree
+# learner's best and worst scaling. A mark at zero means that scaling made no difference.
 
 # %%
 from nids_lib.methods.learners import TREE_LEARNERS
@@ -322,7 +343,8 @@ from nids_lib.methods.learners import TREE_LEARNERS
 tree_learners = [name for name in grid.learners if name in TREE_LEARNERS] or ["decision_tree"]
 gaps = {}
 for fitted, suffix in {"on the source": "", "on each year": " per year"}.items():
-    axes = {"learner": tree_learners, "scaling": ["none", f"standard{suffix}", f"minmax{suffix}"]}
+    scalings = ["none", f"standard{suffix}", f"minmax{suffix}"]
+    axes = {"learner": tree_learners, "scaling": scalings}
     trees = study.score(study.cells(**study.reference | axes))
     trees = trees.query("scope == 'across' and testable")
     gaps[fitted] = 100 * trees.groupby(["learner", "subset"])["balanced_accuracy"].agg(np.ptp)
@@ -343,21 +365,23 @@ once, twice = gap["on the source"], gap["on each year"]
 enough = "is" if twice > max(2 * once, 1) else "is not"
 say(
     f"With the source's scaler, the scaling moves a tree learner by {once:.1f} points on average; "
-    f"with a scaler per year, by {twice:.1f}. By the rule that it must be over a point and double "
-    f"the first, scaling each year separately **{enough} enough** here to make trees care. The "
+    f"with a scaler per year, by {twice:.1f}. So a scaler per year **{enough} enough** here to "
+    "make trees care, if we ask that it more than double the gap and take it over one point. The "
     "paper does not say where its scalers were fitted, so this tests a mechanism, not its code."
 )
 
 # %% [markdown]
-# What remains with the source's scaler can come from rounding. scikit-learn's trees work in single
-# precision and treat values closer than $10^{-7}$ as equal, which after min–max scaling can merge
-# microseconds. Among splits that are equally good on the source, a small change then picks another.
+# Any gap that remains with the source's scaler can come from rounding. scikit-learn's trees work in
+# single precision and treat values closer than $10^{-7}$ as equal, which after min–max scaling can
+# merge times that are microseconds apart. Among splits that are equally good on the source, a small
+# change then picks another.
 #
 # ## Is any of it stable?
 #
 # If a score within the year predicted the score across, the points below would climb a line. Each
-# is one cell on one subset. A column of points at the right-hand edge means that models which look
-# equally perfect at home differ abroad.
+# is one cell on one subset, and on the dotted line it lost nothing. A column of points at the
+# right-hand edge means that models which look equally perfect in their own year differ in the
+# other. By default the reverse direction runs only one slice of the grid, and so has fewer points.
 
 # %%
 keys = ["direction", "seed", "task", "learner", "scaling", "damage", "volume"]
@@ -383,7 +407,7 @@ for direction, rows in paired.groupby("direction"):
     rho = ranks["across"].xs("within", level=1).dropna()
     found = f"runs from {rho.min():z.2f} to {rho.max():z.2f}, with a median of {rho.median():z.2f}"
     say(
-        f"**{text(run.direction_label(direction))}:** among the cells of one subset, the rank "
+        f"**{text(run.direction_label(direction))}:** taken subset by subset, the rank "
         f"correlation between the two scores {found if len(rho) else 'is undefined'}."
     )
 
@@ -402,7 +426,10 @@ table(spread.unstack("direction"))
 for direction, rows in repeats.groupby("direction"):
     mean = rows[["within", "across"]].mean()
     sd = 100 * rows.groupby(["subset", "learner"])[["within", "across"]].std().mean()
-    seeds = f"Over seeds, their mean s.d. is {sd['within']:.1f} and {sd['across']:.1f} points."
+    seeds = (
+        f"The standard deviation over seeds averages {sd['within']:.1f} points within and "
+        f"{sd['across']:.1f} across."
+    )
     say(
         f"**{text(run.direction_label(direction))}:** over all tasks of this slice, balanced "
         f"accuracy averages {mean['within']:.2f} within and {mean['across']:.2f} across. "
@@ -413,8 +440,9 @@ for direction, rows in repeats.groupby("direction"):
 # ## Whose best features?
 #
 # The paper's list of best features comes from its own trees on all of 2017. On other flows it may
-# miss what matters. The alternative counts a forest's splits on this run's source. Here both take
-# their twenty from the global models, whose balanced accuracy is averaged over the learners.
+# miss what matters. So we make a second list, by counting a forest's splits on this run's source.
+# The table gives the global task's balanced accuracy, averaged over the learners, after a damage of
+# 20 by each list.
 
 # %%
 damaged = {}
@@ -434,15 +462,17 @@ say(
 # %% [markdown]
 # ## Beside the paper
 #
-# These verdicts are for the forward direction. The paper had far more rows at every volume, so a
-# claim about volumes that fails on a sample may still hold on the corpus.
+# These verdicts are for the forward direction. The paper drew its volumes from the whole corpus, so
+# a claim that fails on fewer rows may still hold there. Its *loud* attacks are brute force, DoS,
+# DDoS and botnet; the *quiet* ones are web and infiltration.
 
 # %% tags=["remove-input"]
 from nids_lib.present.scorecard import scorecard
 from nids_lib.studies.claims import claims_table
 from nids_lib.studies.generalization_claims import generalization_claims
 
-scorecard({"This run": claims_table(generalization_claims(run))})
+title = "This run (simulated)" if run.simulated else "This run"
+scorecard({title: claims_table(generalization_claims(run))})
 
 # %% [markdown]
 # ## Exercises
@@ -462,7 +492,7 @@ assert moved >= as_trained - 1e-9
 
 # %% [markdown]
 # **2.** On a real network one flow in a thousand may be an attack. Reweight the grid to that
-# prevalence. How many cells keep a precision of one half across years, with a recall to match?
+# prevalence. In how many tests across years are precision and recall both at least 0.5?
 
 # %% tags=["hide-cell", "solution"]
 rare, common = (reweighted(across, prevalence) for prevalence in (0.001, 0.5))

@@ -11,9 +11,10 @@
 #
 # *Audit paper, iteration 3.*
 #
-# If each family looks the same in both years and only their shares differ, Bayes' rule repairs the
-# detector, and the new shares can be estimated without labels. You will learn two such estimators,
-# and how a control tells a broken assumption from a broken implementation.
+# If each family looks the same in both years and only their shares differ (*label shift*), Bayes'
+# rule corrects the detector for the new shares, or *prior*, and these can be estimated without
+# labels. You will learn two such estimators, and how a control tells a broken assumption from a
+# broken implementation.
 # %% tags=["parameters"]
 params = "default"  # a YAML file, or a name in params/
 source = None  # a file or folder of flows; None for simulated ones
@@ -44,8 +45,12 @@ run
 # $$p_c'(x) \propto p_c(x)\,\frac{\hat\pi_c}{\pi^S_c}, \qquad
 # \hat\pi_c \leftarrow \operatorname{mean}_x p_c'(x)$$
 #
-# *Black-box shift estimation* (BBSE; Lipton et al., 2018) uses hard predictions only. It asks which
-# mixture, passed through the source's confusion matrix, gives the predictions seen on the target.
+# Here $p_c(x)$ is the model's probability that flow $x$ is of family $c$, and $\pi^S$ is the
+# source's prior.
+#
+# *Black-box shift estimation* (BBSE; Lipton et al., 2018) uses only the predicted family. It asks
+# which mixture, passed through the source's confusion matrix, gives the predictions seen on the
+# target.
 
 # %%
 show_source(em_prior, bbse_prior)
@@ -65,8 +70,8 @@ print("BBSE:", bbse_prior(calibration, np.repeat([0, 1], 5), ten_flows).round(3)
 
 # %% [markdown]
 # Both rest on one assumption: an attack still *looks* as it did. In the toy, benign flows sit at 0
-# and attacks at 4 on one feature. Change the mixture, and EM follows the diagonal. Then slide the
-# attacks toward the benign flows.
+# and attacks at 4 on one feature. Each dot is one mixture, and on the dashed line EM has it right.
+# Slide the attacks toward the benign flows, and watch it count them as benign.
 
 # %% tags=["hide-input"]
 noise = norm.ppf(np.arange(0.5, 200) / 200)
@@ -93,7 +98,8 @@ present.chart((diagonal + points).add_params(position), "EM's estimate against t
 # ## One trial
 #
 # The variants `hgb_em` and `mlp_em` follow the equation as the paper writes it, with the training
-# set's class shares as $\pi^S$.
+# set's class shares as $\pi^S$. Here is the estimate from one HGB. If only the mixture changed, the
+# last two rows should agree.
 
 # %%
 from nids_lib.methods.metrics import class_shares
@@ -116,10 +122,12 @@ table(pd.DataFrame(shares, index=pair.families).T)
 #
 # A bad estimate could be our fault. Both learners were trained with class weights, so the prior
 # built into their probabilities is closer to uniform than to $\pi^S$. We therefore add EM on
-# *calibrated* probabilities, whose prior is known to be the calibration set's.
+# *calibrated* probabilities: they are refitted to the calibration rows, so their prior is known to
+# be that of those rows.
 #
 # And we add a control with label shift only: half of the calibration rows, redrawn so that the
-# rarest family becomes the commonest. Marks on the diagonal are correct estimates.
+# rarest family becomes the commonest. Each mark is one family's share as estimated in one trial,
+# and on the line it is correct.
 
 # %%
 from nids_lib.studies.priors import prior_estimates
@@ -140,8 +148,9 @@ present.legend_below(figure, columns=3)
 show(figure, "Estimated against true family shares, under label shift only and across years.")
 
 # %% [markdown]
-# One number sums up an estimate: its *total variation* from the truth, the share of flows that it
-# puts in the wrong family. Beside it stands what the correction does to macro-F1.
+# One number sums up an estimate: its *total variation* from the truth, the share of the mixture
+# that it gives to the wrong families. Beside it stands what the correction does to macro-F1. Cells
+# give the mean ± standard deviation over both learners and all seeds.
 
 # %%
 priors["error"] = (priors["estimate"] - priors["truth"]).abs() / 2
@@ -153,7 +162,7 @@ summary.columns = ["total variation", "change in macro-F1"]
 table(summary.unstack("direction"))
 
 # %% tags=["remove-input"]
-error = trials.groupby(["scenario", "estimator"])["error"].mean()
+error = trials.groupby(["scenario", "estimator", "direction"])["error"].mean()
 control, across = error["label shift only"], error["other year"]
 reading = (
     "The estimators work where their assumption holds, so the families themselves have changed."
@@ -161,14 +170,14 @@ reading = (
     else "That contrast is too weak to show that the families themselves have changed."
 )
 say(
-    f"Over both learners, the three estimators misplace at most {control.max():.1%} "
-    f"of the flows on the control, and at least {across.min():.1%} between "
+    f"For every estimator and direction, the mean total variation is at most {control.max():.2f} "
+    f"on the control, and at least {across.min():.2f} between "
     f"{text(run.names[0])} and {text(run.names[1])}. {reading}"
 )
 
 # %% [markdown]
-# The paper offers the estimate as a free test of the assumption. It is free only in a benchmark:
-# to see that the estimate is wrong, we had to read the target's labels.
+# The paper offers the estimate as a free test of the assumption. It is free only in a benchmark: to
+# see whether the estimate is wrong, we had to read the target's labels.
 #
 # ## Beside the paper
 

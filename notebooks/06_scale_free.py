@@ -11,10 +11,10 @@
 #
 # *Audit paper, iteration 4.*
 #
-# A faster network shrinks every gap between packets, attack or not. If that is all that changed, a
-# detector that sees no magnitudes should survive. You will learn two ways to remove magnitudes,
-# why ranks let the class mixture into every feature, and how two innocent choices can together
-# make a network blind.
+# Suppose that faster links shrink every gap between packets, attack or not. If that is all that
+# changed, a detector that sees no magnitudes should survive. You will learn two ways to remove
+# magnitudes, why ranks let the class mixture into every feature, and how two innocent choices can
+# together make a neural network blind.
 # %% tags=["parameters"]
 params = "default"  # a YAML file, or a name in params/
 source = None  # a file or folder of flows; None for simulated ones
@@ -40,7 +40,8 @@ run
 # %% [markdown]
 # ## Ranks
 #
-# A flow's *rank* in a feature is the share of its own year's flows that lie at or below it:
+# A flow's *rank* in feature $j$ is the share of the flows of its own year, $D$, that lie at or
+# below it:
 #
 # $$r_j(x) = \hat F_{D,j}(x_j) = P_D(X_j \le x_j)$$
 #
@@ -53,14 +54,16 @@ print("microseconds:", views.ranks(gaps * 1000, domain=gaps * 1000).ravel())
 
 # %% [markdown]
 # The paper checks this on a control, and so do we: seven synthetic clusters, drawn again for a
-# second year with every value multiplied by 1,000.
+# second year with every value multiplied by 1,000. `hgb_source` sees the values and `hgb_rank`
+# their ranks. Scores are means of the two directions.
 
 # %%
 from nids_lib.studies.scale_control import scale_control
 
 control = scale_control(run.settings)
 run.save("scale_control", control[["direction", "seed", "variant", "macro_f1"]])
-table(present.spread(control, "variant", ["in_domain_macro_f1", "macro_f1"]))
+titles = {"in_domain_macro_f1": "macro-F1, same units", "macro_f1": "macro-F1, other units"}
+table(control.groupby("variant", sort=False)[list(titles)].mean().rename(columns=titles))
 
 # %% [markdown]
 # The price is that a rank depends on the *other* flows. In the toy, no flow ever changes. The line
@@ -85,21 +88,23 @@ present.chart((dots + boundary).add_params(share), "Ranks of fixed flows as the 
 # %% [markdown]
 # ## Ratios
 #
-# A quotient of two quantities with the same unit has none, and needs no other flow. The paper names
-# the kinds of ratio that it used, but not the list; these 17 are ours.
+# A ratio of two quantities in the same unit has no unit, and depends on no other flow. The paper
+# names the kinds of ratio that it used, but not the list; these 17 are ours. Here "forward" is the
+# direction of packets, and FIN to URG are TCP's flags.
 
 # %%
 table(pd.DataFrame(views.RATIOS, index=["numerator", "denominator"]).T, exact=True)
 
 # %% [markdown]
-# The last variant also trains for invariance: it sees blends of two flows (mixup; Zhang et al.,
-# 2018), with a fifth of the features dropped at random.
-#
 # ## Do they help?
 #
-# A model is *blind* when its recall is under 0.01 on every attack family. Beside these five of
-# [the paper's sixteen variants](methods.md) we run one extra, the MLP on ranks alone. *ATC* is the
-# accuracy that a label-free dashboard would claim; [chapter 8](08_monitoring.ipynb) takes it apart.
+# Five of [the paper's sixteen variants](methods.md) see ranks, ratios or both. The one named
+# `invariant` also trains on blends of two flows (mixup; Zhang et al., 2018), with a fifth of the
+# features dropped at random. We add `mlp_rank`, the MLP on ranks alone. Right of zero, a variant
+# beats the source HGB.
+#
+# A model is *blind* when its recall is under 0.01 on every attack family. *ATC* is the accuracy
+# that a label-free dashboard would claim; [chapter 8](08_monitoring.ipynb) takes it apart.
 
 # %%
 from nids_lib.present.comparisons import gain_figure
@@ -108,9 +113,7 @@ from nids_lib.studies.variants import SIXTEEN, named
 
 pair = run.pair
 results = score_variants(pair, [*SIXTEEN, *named("mlp_rank")], run.settings)
-shown = results[
-    results["iteration"].isin([4]) | results["variant"].isin(["hgb_source", "mlp_rank"])
-]
+shown = results.query("iteration == 4 or variant in ['hgb_source', 'mlp_rank']")
 figure = gain_figure(shown, run.direction_labels, baseline="hgb_source")
 show(figure, "The macro-F1 of each scale-free variant minus that of the source HGB.")
 
@@ -118,7 +121,10 @@ show(figure, "The macro-F1 of each scale-free variant minus that of the source H
 blind = results[results["iteration"].notna() & results["blind"]]
 extra = results[results["variant"] == "mlp_rank"]
 if len(blind):
-    say(f"Of the sixteen, {len(blind)} trials are blind: {listing(blind['variant'].unique())}.")
+    say(
+        f"Over all sixteen variants, {len(blind)} of {results['iteration'].count()} trials are "
+        f"blind. They belong to {listing(blind['variant'].unique())}."
+    )
 else:
     say("None of the sixteen variants is blind in any trial.")
 say(
@@ -129,10 +135,11 @@ say(
 # %% [markdown]
 # ## How to blind a network
 #
-# Take a flag that is set in one source flow of 10,000. With $P(X \le x)$, all the zeros tie at rank
-# 0.9999, so the column is nearly constant and its standard deviation is tiny. Now let the flag be
-# set in 1% of the target's flows. Every zero moves to rank 0.99, and standardization magnifies
-# that.
+# Take a flag that is set in one source flow of 10,000. With $P(X \le x)$, all the zeros tie at the
+# *top* of their range, rank 0.9999, so the column is nearly constant and its standard deviation is
+# tiny. Now let the flag be set in 1% of the target's flows. Every zero moves to rank 0.99, and
+# standardization magnifies that: the MLP receives a *z-score*, the distance from the source's mean
+# in the source's standard deviations.
 
 # %%
 from nids_lib.methods.scaling import fit_scaler
@@ -144,15 +151,16 @@ for ties in ("top", "middle"):
     print(f"ties at the {ties}: an ordinary target flow has a z-score of {z_score:,.0f}")
 
 # %% [markdown]
-# An input that large drowns all the others, in every flow alike, and the network gives them all the
-# same confident answer. Ranking ties at their *middle* keeps 0 and 1 half a rank apart, so it
-# takes a far larger change in the flag's frequency to do the same harm.
+# An input that large can drown all the others, in every flow alike, so that all flows get the same
+# confident answer. Ranking ties at their *middle* keeps 0 and 1 half a rank apart, so it takes a
+# far larger change in the flag's frequency to do the same harm.
 
 # %%
 show_source(views.cdf)
 
 # %% [markdown]
-# Does it happen in our flows? These are the largest typical inputs that the MLP on ranks receives.
+# Does it happen in this run? For each feature we take the median z-score that `mlp_rank` receives
+# on the target. Without a shift, it would be about 1 in size at most.
 
 # %% tags=["hide-input"]
 for direction in run.direction_labels:
@@ -161,11 +169,12 @@ for direction in run.direction_labels:
     typical = np.abs(np.median(scale(views.ranks(split.target_x, split.target_x)), axis=0))
     largest = pd.Series(typical, run.source.features.columns).nlargest(3)
     inputs = listing(f"{name} ({value:,.0f})" for name, value in largest.items())
-    say(f"**{text(run.direction_label(direction))}:** median z-scores, in size: {inputs}.")
+    say(f"**{text(run.direction_label(direction))}:** the furthest from zero are {inputs}.")
 
 # %% [markdown]
-# To find which choice is to blame, we vary the two separately. The first row is the paper's
-# equations as written. Ties also enter quantile alignment, so we vary them there too.
+# To tell the two choices apart, we vary them separately: top ranks or mid-ranks, standardized or
+# not. The first row follows the paper's equations as written. Ties also enter the quantile
+# alignment of [chapter 4](04_adaptation.ipynb), so we vary them there too.
 
 # %%
 from nids_lib.studies.parts import ALIGNED, RANK, hgb, mlp, own_ranks
@@ -182,20 +191,23 @@ choices = [
     Variant("HGB, aligned by mid-ranks", hgb, View(target=partial(views.align, ties="middle"))),
 ]
 
-# %%
+# %% tags=["hide-input"]
 varied = score_variants(pair, choices, run.settings, agreement=False)
 columns = ["macro_f1", "atc", "blind"]
 run.save("ties", varied[["direction", "seed", "variant", "accuracy", "abstention", *columns]])
 summary = present.spread(varied, ["direction", "variant"], ["macro_f1", "atc"])
-table(summary.assign(blind_seeds=varied.groupby(["direction", "variant"])["blind"].sum()))
+summary.columns = ["macro-F1", "ATC"]
+summary["blind trials"] = varied.groupby(["direction", "variant"])["blind"].sum()
+table(summary)
 
 # %% tags=["remove-input"]
 networks = varied[varied["variant"].str.startswith("MLP")].groupby("variant", sort=False)
-blinded = networks["blind"].sum()
+blinded, f1 = networks["blind"].sum().to_numpy(), networks["macro_f1"].mean().to_numpy()
 say(
-    "Blind trials: "
-    + "; ".join(f"{count} with {name.removeprefix('MLP, ')}" for name, count in blinded.items())
-    + f". The best of the four has a mean macro-F1 of {networks['macro_f1'].mean().max():.2f}."
+    f"With top ranks and standardization, the MLP is blind in {blinded[0]} of "
+    f"{networks.size().iloc[0]} trials, at a mean macro-F1 of {f1[0]:.2f}. Without "
+    f"standardization it is blind in {blinded[1]}, at {f1[1]:.2f}; with mid-ranks in {blinded[2]}, "
+    f"at {f1[2]:.2f}; and with both changes in {blinded[3]}, at {f1[3]:.2f}."
 )
 
 # %% [markdown]
@@ -229,5 +241,5 @@ remixed = same_units.where(second.rows >= 0, (second.y == 0) | (second.rows % 10
 once = run.settings.model_copy(update={"seeds": 1})
 scores = score_variants(remixed, named("hgb_source", "hgb_rank"), once, agreement=False)
 mean = scores[scores["direction"] == "forward"].groupby("variant")["macro_f1"].mean()
-table(mean)
+table(mean.rename("macro-F1"))
 assert mean["hgb_rank"] < mean["hgb_source"]

@@ -9,7 +9,7 @@
 # %% [markdown]
 # # Do newer methods help?
 #
-# *Beyond the audit paper: the methods and architectures that it left for future work.*
+# *Beyond the audit paper: methods and architectures that it did not run.*
 #
 # A sceptic will say that the paper tried the wrong tools. We run eight more test-time adaptation
 # methods and two more architectures. You will learn what each method assumes, how to check that it
@@ -44,12 +44,14 @@ run
 # %% [markdown]
 # ## Learning from one's own confidence
 #
-# Without labels, a network can still descend the entropy of its own prediction $p$:
+# Without labels, a network can still lower the *entropy* of its own prediction $p$, its doubt among
+# the $K$ families:
 #
 # $$H(p) = -\sum_{c=1}^{K} p_c \ln p_c$$
 #
-# Here are three steps of that descent on one flow's logits. Suppose that the flow is an attack,
-# class 1, and that the network leans slightly toward benign, class 0.
+# Here are three gradient steps on one flow's *logits*, the scores that softmax turns into $p$.
+# Suppose that the flow is an attack, class 1, and that the network leans slightly toward benign,
+# class 0.
 
 # %%
 logits = torch.tensor([[1.0, 0.5]], requires_grad=True)
@@ -67,18 +69,19 @@ for step in range(4):
 #
 # - **Tent** (Wang et al., 2021) lowers each batch's entropy through BatchNorm's scales and shifts.
 # - **EATA** (Niu et al., 2022) does so only on confident rows that are unlike recent ones, and
-#   holds important weights in place. *Its cosine limit is 1.25/√K, because 0.05 would reject every
-#   row.*
+#   holds important weights in place. *"Unlike" means a cosine under 1.25/√K; exercise 1 shows why
+#   the published 0.05 will not do.*
 # - **SAR** (Niu et al., 2023) learns from confident rows, seeks flat minima, and starts again when
-#   its loss collapses. *The floor is a fifth of the first loss: a confident model starts below the
-#   published 0.2.*
-# - **CoTTA** (Wang et al., 2022) trains all weights toward a slowly moving teacher, and restores a
-#   few at random. *Gaussian noise replaces the image augmentations.*
-# - **RoTTA** (Yuan et al., 2023) learns from a class-balanced memory, not from the batch. *The same
-#   noise.*
-# - **LAME** (Boudiaf et al., 2022) changes no weight, and makes neighbours' outputs agree.
-# - **SHOT** (Liang et al., 2020) freezes the last layer, and trains the rest to be sure, varied and
-#   true to class centroids. *It starts from the ordinary MLP, and runs a fixed number of updates.*
+#   its loss falls below a floor. *Our floor is a fifth of the first loss, since a confident model
+#   starts below the published 0.2.*
+# - **CoTTA** (Wang et al., 2022) trains all weights toward a slowly moving average of itself, and
+#   resets a few at random. *Gaussian noise replaces the image augmentations.*
+# - **RoTTA** (Yuan et al., 2023) learns from a class-balanced memory of past rows, not from the
+#   batch. *It uses the same noise.*
+# - **LAME** (Boudiaf et al., 2022) changes no weight, and makes similar rows' outputs agree.
+# - **SHOT** (Liang et al., 2020) freezes the last layer, and trains the rest by information
+#   maximization and on pseudo-labels from the nearest class centre. *It starts from the ordinary
+#   MLP, and runs a fixed number of updates.*
 # - **CORAL** (Sun et al., 2016) matches the inputs' covariances. *We move the target to the source,
 #   means included, so nothing is refitted.*
 #
@@ -89,6 +92,10 @@ for step in range(4):
 
 # %%
 present.show_source(streaming.entropy, streaming.Tent)
+
+# %% [markdown]
+# We stream the shuffled target through it. *Confidence* is a prediction's largest probability. It
+# is what Tent works to raise, so see whether macro-F1 follows.
 
 # %%
 from nids_lib.studies.trials import fitted_model, trial
@@ -113,12 +120,13 @@ table(pd.DataFrame(summary, index=["mean confidence", "macro-F1"]).T)
 # %% [markdown]
 # ## Every method, both directions, every seed
 #
-# All are rows of the variant table, so the audits of monitoring, selection and conformal sets cover
-# them too. Each adaptation method passes a test in which it must repair a mild, purpose-built
-# shift, so a failure here is not a broken implementation. Three controls matter. `mlp_bn` only
-# swaps BatchNorm's statistics, which most of these methods also do: what they add is their distance
-# from it. `port_only` looks at the destination port and nothing else, and `no_port` at everything
-# else. The count of rows updated on exposes a method that silently does nothing.
+# Each method is a variant, so chapters 8 and 9 audit it too. To guard against a broken
+# implementation, each must pass a test in which it undoes a mild, purpose-built shift. The two
+# architectures, described below, are not adapted.
+#
+# Three controls join the source HGB. `mlp_bn` only refreshes BatchNorm's statistics, which most of
+# these methods also do, so a method earns credit only for its lead over `mlp_bn`. `port_only` is a
+# random forest that sees just the destination port, and `no_port` one that sees everything else.
 
 # %%
 from nids_lib.studies.newer_variants import STREAMING, stream
@@ -129,13 +137,21 @@ networks = ["mlp_source", "ft_transformer_source", "tabnet_source"]
 controls = ["mlp_bn", "hgb_source", "port_only", "no_port"]
 results = score_variants(pair, named(*networks, *methods, *controls), run.settings)
 
-by = ["direction", "variant"]
-scores = present.spread(results, by, ["in_domain_macro_f1", "macro_f1"])
-table(scores.join(present.spread(results, by, ["rows_updated"], digits=0)))
+# %% [markdown]
+# The same-year score is measured before any adaptation. *Rows used* counts the target rows that a
+# method adapted on, which exposes one that silently does nothing.
+
+# %% tags=["hide-input"]
+by = ["variant", "direction"]
+scores = results.groupby(by)[["in_domain_macro_f1", "macro_f1", "rows_updated"]].mean()
+scores["macro_f1"] = present.spread(results, by, ["macro_f1"])["macro_f1"]
+scores["rows_updated"] = scores["rows_updated"].map("{:,.0f}".format, na_action="ignore")
+scores.columns = ["macro-F1, same year", "macro-F1, other year", "rows used"]
+table(scores.unstack("direction").loc[[*networks, *methods, *controls]])
 
 # %% [markdown]
-# Seeds move all rows of one split together, so we compare each row with the source MLP of the same
-# seed. A bar that crosses zero is no evidence of a change.
+# Part of the noise comes from the split, so we compare each variant with the source MLP of the same
+# seed. An interval that crosses zero is no evidence of a change.
 
 # %% tags=["hide-input"]
 from nids_lib.present.comparisons import gain_figure
@@ -145,17 +161,18 @@ show(figure, "Each method's change in macro-F1 from the source MLP, with an inte
 
 # %% tags=["remove-input"]
 f1 = results.pivot_table("macro_f1", "variant", "direction")
+say("Which newer methods and architectures lead by over 0.05, on average, in both directions?")
 for rival in "mlp_source", "mlp_bn", "port_only":
     ahead = (f1.loc[methods + networks[1:]] - f1.loc[rival] > 0.05).all(axis=1)
-    say(f"Ahead of `{rival}` by over 0.05 in both directions: {listing(ahead.index[ahead])}.")
+    say(f"Ahead of `{rival}`: {listing(ahead.index[ahead])}.")
 
 # %% [markdown]
 # ## Attacks come in bursts
 #
-# A shuffled stream is a kindness. BatchNorm subtracts the batch's mean, which is harmless only
-# while every batch holds the same mix of families. In the toy, benign flows sit at 0 and attacks
-# at 4, and the detector was trained on batches with 20% attacks. Raise the share of attacks in a
-# batch, and they slide under the boundary.
+# A shuffled stream is the easy case. In Tent and its relatives, BatchNorm subtracts the batch's own
+# mean, which is harmless only while every batch holds the same mix of families. In the toy, benign
+# flows sit at 0 and attacks at 4, and the detector was trained on batches with 20% attacks. Raise
+# the share of attacks in a batch, and they slide under the boundary.
 
 # %% tags=["hide-input"]
 flows = pd.DataFrame(
@@ -180,9 +197,8 @@ present.chart(
 
 # %% [markdown]
 # Our bursty stream cuts each family into runs of about 256 flows and shuffles the runs. Labels
-# arrange the stream, as they set the caps; the methods still see features only. SHOT and CORAL take
-# the whole target at once, so order means nothing to them. `batch_statistics` is Tent with no
-# learning.
+# serve only to arrange the stream; the methods still see none. SHOT and CORAL take the whole target
+# at once, so order means nothing to them. `batch_statistics` is Tent with no learning.
 
 
 # %% tags=["hide-input"]
@@ -210,7 +226,8 @@ def score_stream(split, method, bursts):
 
 
 # %% [markdown]
-# Each online method now meets the same flows twice: shuffled, and in bursts.
+# Each online method now meets the same flows twice: shuffled, and in bursts. A mark left of the
+# dashed line is worse than not adapting at all.
 
 # %%
 few_splits = pair.splits(min(run.settings.seeds, run.settings.cause.rerun_seeds))
@@ -228,11 +245,14 @@ run.save("streams", streams)
 figure, axes = present.panels(run)
 for direction, rows in streams.groupby("direction"):
     axis, same = axes[direction], results.merge(rows[["direction", "seed"]].drop_duplicates())
-    sns.stripplot(rows, x="macro_f1", y="method", hue="stream", jitter=False, size=8, ax=axis)
+    marks = {"hue": "stream", "dodge": True, "jitter": False, "size": 7, "ax": axis}
+    sns.stripplot(rows, x="macro_f1", y="method", **marks)
+    for row in range(0, len(STREAMING) + 1, 2):
+        axis.axhspan(row - 0.5, row + 0.5, color="#f3f3f3", zorder=0)
     for name, style in ("mlp_source", "--"), ("port_only", ":"):
         level = same.loc[same["variant"] == name, "macro_f1"].mean()
         axis.axvline(level, color="black", linestyle=style, label=name)
-    axis.set(xlabel="macro-F1 on the target", xlim=(0, 1))
+    axis.set(xlabel="macro-F1 on the target", ylabel="", xlim=(-0.03, 1.03))
 present.legend_below(figure)
 show(figure, "Macro-F1 of each online method on a shuffled and a bursty stream, a mark per seed.")
 
@@ -240,7 +260,7 @@ show(figure, "Macro-F1 of each online method on a shuffled and a bursty stream, 
 mean = streams.pivot_table("macro_f1", "method", "stream", sort=False)
 hurt = mean["shuffled"] - mean["bursts"] > 0.05
 say(
-    f"Averaged over both directions (seeds: {len(few_splits) // 2}), bursts cost over 0.05 of "
+    f"Averaged over {len(few_splits)} trials, half in each direction, bursts cost over 0.05 of "
     f"macro-F1 for {listing(hurt.index[hurt], 'no method')}, and not for "
     f"{listing(hurt.index[~hurt], 'any other')}."
 )
@@ -251,10 +271,12 @@ say(
 # FT-Transformer (Gorishniy et al., 2021) makes a token of each feature and lets the tokens attend
 # to one another. TabNet (Arik and Pfister, 2021) picks a few features at each of several steps.
 # Ours come from their packages but are *small*, to fit a laptop: two blocks of width 16, and two
-# steps of width 16. Read their in-domain scores in the table above before their target scores.
+# steps of width 16. So check their same-year scores in the table above before judging them on the
+# other year.
 #
-# Centered kernel alignment (Kornblith et al., 2019) asks whether two descriptions $A$ and $B$ of
-# the *same rows*, each centered, put those rows in the same geometry:
+# To look inside them, we compare a layer's outputs before and after a shift. *Centered kernel
+# alignment* (CKA; Kornblith et al., 2019) takes two centered matrices $A$ and $B$ that describe the
+# *same rows*. It is 1 if they give those rows the same geometry, and near 0 if they are unrelated:
 #
 # $$\mathrm{CKA}(A, B) = \frac{\lVert A^\top B\rVert_F^2}
 # {\lVert A^\top A\rVert_F\,\lVert B^\top B\rVert_F}$$
@@ -267,11 +289,11 @@ print("turned and enlarged:", round(linear_cka(square, 3 * square @ [[0, 1], [-1
 print("flattened to a line:", round(linear_cka(square, square[:, :1]), 2))
 
 # %% [markdown]
-# So it needs each flow twice. The simulator can replay the same conversations with one switch
-# thrown. Two captured years have no such pairs, so there we pair each target flow with the nearest
-# calibration flow *of its own family*. That uses labels, and flatters the inputs, on which the
-# pairs are chosen: compare layers and networks along that panel, not its level with the others. A
-# few extreme rows can also dominate this linear measure.
+# CKA needs each flow twice. Our [simulator](methods.md) can replay the same conversations on
+# another network (*environment*) or with other attack *tools*. This run's two years have no such
+# pairs, so there we *match* target flows with the nearest calibration flow of their own family.
+# That uses labels, and favours the inputs, on which the matches are chosen. So compare lines within
+# that panel, not across panels. A few extreme rows can also dominate this linear measure.
 
 # %% tags=["hide-input"]
 from nids_lib.data.simulator import simulated_flows
@@ -304,23 +326,22 @@ rows = []
 for shift, (trained_on, before, after) in comparisons.items():
     for variant in named(*networks):
         model = fitted_model(trained_on, variant, run.settings.training)
-        layers = ["inputs", "first", "second", "logits"]
-        outputs = zip(
-            layers, layer_outputs(model, before), layer_outputs(model, after), strict=True
-        )
-        rows += [(shift, variant.name, layer, linear_cka(a, b)) for layer, a, b in outputs]
+        old, new = layer_outputs(model, before), layer_outputs(model, after)
+        for layer, a, b in zip(["inputs", "first", "second", "logits"], old, new, strict=True):
+            rows.append((shift, variant.name, layer, linear_cka(a, b)))
 alignment = pd.DataFrame(rows, columns=["shift", "variant", "layer", "cka"])
 run.save("cka", alignment)
 
 # %% [markdown]
-# A network that had learnt to ignore a shift would climb toward 1 from inputs to logits. A line
-# that falls is a network that magnifies it. These are the forward models of the first seed.
+# A network that ignored a shift would reach 1 at the logits, and one whose line falls magnifies the
+# shift. A rise that ends far below 1 does not mean that the answers are right. These are the
+# forward models of the first seed.
 
 # %% tags=["hide-input"]
 figure, axes = plt.subplots(1, 3, figsize=(8.5, 3.4), sharey=True)
 for axis, (shift, rows) in zip(axes, alignment.groupby("shift", sort=False), strict=True):
     sns.lineplot(rows, x="layer", y="cka", hue="variant", marker="o", ax=axis)
-    axis.set(title=shift, ylabel="CKA, before and after", ylim=(0, 1.05))
+    axis.set(title=shift, ylabel="CKA, before and after", xlim=(-0.4, 3.4), ylim=(0, 1.05))
 present.legend_below(figure)
 show(figure, "Centered kernel alignment at each layer of three networks, under three shifts.")
 
@@ -346,12 +367,13 @@ say(f"The smallest is {cosines.min():.3f}. No prediction can go below 1/√K = {
 assert cosines.min() >= classes**-0.5 - 1e-9
 
 # %% [markdown]
-# **2.** Send the stream through the same Tent three more times. What happens to its confidence, and
-# to its macro-F1? Has the source network changed?
+# **2.** Send the start of the stream, up to 6,000 flows, through the same Tent three more times.
+# What happens to its confidence, and to its macro-F1? Has the source network changed?
 
 # %% tags=["hide-cell", "solution"]
 for _ in range(3):
     again = streaming.run_stream(tent, network.inputs(split.target_x[order][:6000]), seed=0)
-score = metrics.macro_f1(truth[order][:6000], again.argmax(axis=1), classes)
-say(f"Mean confidence is now {again.max(axis=1).mean():.2f}, and macro-F1 {score:.2f}.")
+for when, p in {"First": adapted[:6000], "Fourth": again}.items():
+    score = metrics.macro_f1(truth[order][:6000], p.argmax(axis=1), classes)
+    say(f"{when} pass: mean confidence {p.max(axis=1).mean():.2f}, macro-F1 {score:.2f}.")
 assert np.allclose(network.predict_proba(split.target_x[order]), probas["source"])
