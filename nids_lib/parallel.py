@@ -1,6 +1,7 @@
 """Many cached calls at once, on this machine's cores or on a Dask cluster."""
 
 import asyncio
+import gc
 import os
 import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
@@ -23,6 +24,8 @@ Calls = dict[int, tuple[Any, ...]]  # Arguments, by their position in the caller
 
 CONNECT_SECONDS = 5
 FIRST_WORKER_SECONDS = 60
+# In processes of our own. At Python's 700, a fifth of an import goes to collecting garbage.
+OBJECTS_PER_COLLECTION = 50_000
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 _one_group_at_a_time = threading.Lock()
 
@@ -108,7 +111,8 @@ def _on_cores(
     # joblib maps large arrays into the workers; "c" keeps them writable, each worker for itself.
     workers = joblib.cpu_count() if len(groups) > 1 else 1
     cache = str(cache_folder() or "off")
-    parts = joblib.Parallel(workers, backend="loky", batch_size=1, mmap_mode="c")(
+    options = {"initializer": gc.set_threshold, "initargs": (OBJECTS_PER_COLLECTION,)}
+    parts = joblib.Parallel(workers, backend="loky", batch_size=1, mmap_mode="c", **options)(
         joblib.delayed(_run_group)(
             function, calls, {i: entries[i] for i in calls} if entries else {}, wait, cache
         )

@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.utils.class_weight import compute_sample_weight
 
+from nids_lib.cache import cached
 from nids_lib.methods.columns import by_column
 
 _BINS = _MISSING = 255
@@ -19,7 +21,7 @@ def _bin_edges(column: np.ndarray, weights: np.ndarray) -> np.ndarray:
     a fit. A column that already has at most 255 values skips that path.
     """
     seen = ~np.isnan(column)
-    values, which = np.unique(column[seen].astype(np.float64), return_inverse=True)
+    which, values = pd.factorize(column[seen].astype(np.float64), sort=True)
     if len(values) <= _BINS:
         return (values[:-1] + values[1:]) / 2
     mass = np.cumsum(np.bincount(which, weights[seen]))
@@ -58,6 +60,17 @@ class BoostedTrees:
         return np.vstack([self.booster.predict_proba(_as_input(b)) for b in blocks])[which]
 
 
+@cached
+def _grow(
+    codes: np.ndarray, y: np.ndarray, seed: int, iterations: int
+) -> HistGradientBoostingClassifier:
+    """Bins keep only the order of values, so raw features and their ranks share one fit."""
+    booster = HistGradientBoostingClassifier(
+        max_iter=iterations, class_weight="balanced", random_state=seed
+    )
+    return booster.fit(_as_input(codes), y)
+
+
 def fit_hgb(x: np.ndarray, y: np.ndarray, seed: int, iterations: int = 100) -> BoostedTrees:
     x, weights = by_column(x).T, compute_sample_weight("balanced", y)
     edges = {feature: _bin_edges(column, weights) for feature, column in enumerate(x.T)}
@@ -65,7 +78,4 @@ def fit_hgb(x: np.ndarray, y: np.ndarray, seed: int, iterations: int = 100) -> B
     # A tree splits on no constant column, and on the first of equal ones; yet each costs time.
     firsts = {codes[:, f].tobytes(): f for f in reversed(edges) if np.ptp(codes[:, f])}
     useful = sorted(firsts.values()) or [0]
-    booster = HistGradientBoostingClassifier(
-        max_iter=iterations, class_weight="balanced", random_state=seed
-    )
-    return BoostedTrees({f: edges[f] for f in useful}, booster.fit(_as_input(codes[:, useful]), y))
+    return BoostedTrees({f: edges[f] for f in useful}, _grow(codes[:, useful], y, seed, iterations))

@@ -18,9 +18,9 @@ def _sorted(column: np.ndarray) -> np.ndarray:
 def cdf(column: np.ndarray, reference: np.ndarray, ties: Ties = "top") -> np.ndarray:
     """P(X ≤ x) among the reference values. With ties="middle", equal values count as half."""
     known = _sorted(reference)
-    values, which = np.unique(column, return_inverse=True)
+    which, values = pd.factorize(column, sort=True, use_na_sentinel=False)  # Most values repeat.
     at_most = np.searchsorted(known, values, side="right")
-    rank = at_most if ties == "top" else (np.searchsorted(known, values, side="left") + at_most) / 2
+    rank = at_most if ties == "top" else (np.searchsorted(known, values) + at_most) / 2
     return np.where(np.isnan(values), np.nan, rank / max(len(known), 1))[which]
 
 

@@ -1,6 +1,7 @@
 """The three parts of a variant: a learner, a view of the features, and adaptation steps."""
 
 from collections.abc import Callable, Mapping
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
@@ -49,6 +50,11 @@ class State:
     adaptation: Adaptation
     alpha: float
     notes: Mapping[str, float] = field(default_factory=dict)
+
+    def copy(self) -> "State":
+        """With its own model and outputs. The rows, which are large, stay shared."""
+        own = "model", "calibration_proba", "target_proba", "notes"
+        return replace(self, **{name: deepcopy(getattr(self, name)) for name in own})
 
     def with_model(self, model: Model, **notes: float) -> "State":
         """The state after a step that made a new model. Notes become columns of the results."""

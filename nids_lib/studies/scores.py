@@ -12,7 +12,7 @@ from nids_lib.methods import conformal, metrics, monitors
 from nids_lib.parallel import run_all
 from nids_lib.studies.protocol import Pair, Split, Year
 from nids_lib.studies.recipe import Variant
-from nids_lib.studies.trials import Options, Trial, compute_trial, partner_proba, sharing_a_view
+from nids_lib.studies.trials import Options, Trial, compute_trial, partner, sharing_a_view
 
 if TYPE_CHECKING:
     from nids_lib.settings import Settings
@@ -77,8 +77,8 @@ def _score(
         for name, monitor in MONITORS.items()
     }
     if agreement:
-        partner = partner_proba(split, variant.learner, variant.view, options.training)
-        label_free["agreement"] = monitors.agreement(proba, partner)
+        second_opinion = compute_trial(split, partner(variant), options).target_proba
+        label_free["agreement"] = monitors.agreement(proba, second_opinion)
     risk = conformal.risk_coverage(proba.max(axis=1), proba.argmax(axis=1) != y, ACCEPTED_SHARES)
     return {
         "row": {
@@ -92,21 +92,30 @@ def _score(
     }
 
 
+def _unlisted_partners(variants: Sequence[Variant]) -> list[Variant]:
+    listed = [Variant("", v.learner, v.view, v.steps) for v in variants]
+    return [each for each in map(partner, reversed(variants)) if each not in listed]
+
+
 def _score_all(
     pair: Pair, variants: Sequence[Variant], settings: "Settings", agreement: bool
 ) -> list[tuple[dict[str, Any], dict[str, Any]]]:
     names = [variant.name for variant in variants]
     if repeated := {name for name in names if names.count(name) > 1}:
         raise InputError(f"Two variants are named {', '.join(sorted(repeated))}.")
-    options = Options.of(settings)
-    calls = [
-        (split, variant, options, pair.ordered(split.direction)[1], agreement)
-        for split in pair.splits(settings.seeds)
-        for variant in variants
-    ]
-    scored = run_all(_score, calls, group=sharing_a_view, scheduler=settings.scheduler)
-    keys = [{"direction": s.direction, "seed": s.seed, "variant": v.name} for s, v, *_ in calls]
-    return list(zip(keys, scored, strict=True))
+    splits, options = pair.splits(settings.seeds), Options.of(settings)
+    rows = [(split, variant) for split in splits for variant in variants]
+    # Partners queue last, in groups of their own: a core that runs out of work takes one over.
+    spare = [(s, p) for s in splits for p in _unlisted_partners(variants) if agreement]
+    scored = run_all(
+        _score,
+        [(s, v, options, pair.ordered(s.direction)[1], agreement) for s, v in rows]
+        + [(s, p, options, pair.ordered(s.direction)[1], False) for s, p in spare],
+        group=lambda split, variant, *_: (sharing_a_view(split, variant), bool(variant.name)),
+        scheduler=settings.scheduler,
+    )
+    keys = [{"direction": s.direction, "seed": s.seed, "variant": v.name} for s, v in rows]
+    return list(zip(keys, scored, strict=False))
 
 
 def score_variants(

@@ -1,7 +1,7 @@
 """A trial: one variant on one split, as calibration and target probabilities. No target labels."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,7 +12,7 @@ from nids_lib.parallel import run_all
 from nids_lib.settings.models import Adaptation, Training
 from nids_lib.studies.parts import hgb, mlp
 from nids_lib.studies.protocol import Pair, Split
-from nids_lib.studies.recipe import Learner, Model, State, Step, Transform, Variant, View
+from nids_lib.studies.recipe import Learner, Model, State, Transform, Variant, View
 
 if TYPE_CHECKING:
     from nids_lib.settings import Settings
@@ -69,43 +69,49 @@ def _viewed(split: Split, view: View) -> tuple[np.ndarray, np.ndarray]:
     return _source_view(_source_only(split), view.source)[1], _target_view(split, view.target)
 
 
-@cached
-def _unadapted(split: Split, learner: Learner, view: View, training: Training) -> Trial:
-    model = _fit(_source_only(split), learner, view.source, training)
-    calibration, target = (model.predict_proba(x) for x in _viewed(split, view))
-    return Trial(calibration, target, {})
-
-
-def partner_proba(split: Split, learner: Learner, view: View, training: Training) -> np.ndarray:
-    """What the other kind of learner says on the same view, with no steps."""
-    return _unadapted(split, mlp if learner is hgb else hgb, view, training).target_proba
-
-
-@cached
-def _adapted(
-    split: Split, learner: Learner, view: View, steps: tuple[Step, ...], options: Options
-) -> Trial:
-    start = _unadapted(split, learner, view, options.training)
-    state = State(
+@shared(keep=2)
+def _after_steps(split: Split, variant: Variant, options: Options) -> State:
+    """Variants that begin with the same steps take them once."""
+    if variant.steps:
+        before = _after_steps(split, replace(variant, steps=variant.steps[:-1]), options)
+        after = variant.steps[-1](before.copy())  # A reader's own step may work in place.
+        return replace(after, calibration_proba=before.calibration_proba)
+    start = compute_trial(split, variant, options)
+    return State(
         split,
-        _fit(_source_only(split), learner, view.source, options.training),
-        *_viewed(split, view),
+        _fit(_source_only(split), variant.learner, variant.view.source, options.training),
+        *_viewed(split, variant.view),
         start.calibration_proba,
         start.target_proba,
-        lambda: partner_proba(split, learner, view, options.training),
+        lambda: compute_trial(split, partner(variant), options).target_proba,
         options.adaptation,
         options.alpha,
     )
-    for step in steps:
-        state = step(state)
-    return Trial(start.calibration_proba, state.target_proba, state.notes)
 
 
 @cached
-def compute_trial(split: Split, variant: Variant, options: Options) -> Trial:
+def _trial(split: Split, variant: Variant, options: Options) -> Trial:
     if variant.steps:
-        return _adapted(split, variant.learner, variant.view, variant.steps, options)
-    return _unadapted(split, variant.learner, variant.view, options.training)
+        state = _after_steps(split, variant, options)
+        return Trial(state.calibration_proba, state.target_proba, state.notes)
+    model = _fit(_source_only(split), variant.learner, variant.view.source, options.training)
+    calibration, target = (model.predict_proba(x) for x in _viewed(split, variant.view))
+    return Trial(calibration, target, {})
+
+
+def _key(split: Split, variant: Variant, options: Options) -> tuple[Split, Variant, Options]:
+    """A name changes no result, and without steps nor does any setting but the training's."""
+    nameless = replace(variant, name="", iteration=None)
+    return split, nameless, options if variant.steps else Options(options.training, Adaptation(), 0)
+
+
+def compute_trial(split: Split, variant: Variant, options: Options) -> Trial:
+    return _trial(*_key(split, variant, options))
+
+
+def partner(variant: Variant) -> Variant:
+    """The other kind of learner on the same view, with no steps."""
+    return Variant("", mlp if variant.learner is hgb else hgb, variant.view)
 
 
 def sharing_a_view(split: Split, variant: Variant, *_: object) -> str:
@@ -114,15 +120,18 @@ def sharing_a_view(split: Split, variant: Variant, *_: object) -> str:
 
 
 def trial(split: Split, variant: Variant, settings: "Settings") -> Trial:
-    call = split, variant, Options.of(settings)
-    return run_all(compute_trial, [call], scheduler=settings.scheduler)[0]
+    call = _key(split, variant, Options.of(settings))
+    return run_all(_trial, [call], scheduler=settings.scheduler)[0]
 
 
 def trials(
     pair: Pair, variants: Sequence[Variant], settings: "Settings"
 ) -> dict[tuple[str, int, str], Trial]:
     """Every variant in both directions and over all seeds, by (direction, seed, name)."""
-    options = Options.of(settings)
-    calls = [(split, v, options) for split in pair.splits(settings.seeds) for v in variants]
-    done = run_all(compute_trial, calls, group=sharing_a_view, scheduler=settings.scheduler)
-    return {(s.direction, s.seed, v.name): t for (s, v, _), t in zip(calls, done, strict=True)}
+    calls = {
+        (split.direction, split.seed, variant.name): _key(split, variant, Options.of(settings))
+        for split in pair.splits(settings.seeds)
+        for variant in variants
+    }
+    done = run_all(_trial, calls.values(), group=sharing_a_view, scheduler=settings.scheduler)
+    return dict(zip(calls, done, strict=True))

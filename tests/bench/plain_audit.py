@@ -182,7 +182,10 @@ def audit(source, y_source, target, y_target, settings, seed):
         trees = HistGradientBoostingClassifier(
             max_iter=settings.training.hgb_iterations, class_weight="balanced", random_state=seed
         )
-        add(f"hgb_{view}", trees.fit(x, y), *others)
+        if view == "rank":  # Trees see only the order of values.
+            add("hgb_rank", models["hgb_source"], held, aligned)
+        else:
+            add(f"hgb_{view}", trees.fit(x, y), *others)
         add(f"mlp_{view}", Mlp().fit(x, y, settings.training), *others)
     add("mlp_rank_ratio_invariant", Mlp().fit(both[0], y, settings.training, True), *both[1:])
 
