@@ -183,7 +183,7 @@ show(figure, "The distance of every feature across years and with no shift, and 
 from nids_lib.present.scorecard import verdicts
 from nids_lib.studies import audit_claims
 
-verdicts(audit_claims.drift(drift))
+verdicts(run, audit_claims.drift(drift))
 
 # %% [markdown]
 # ## Copies and contradictions

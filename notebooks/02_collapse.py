@@ -230,7 +230,7 @@ for direction, rows in neighbours[neighbours["family"] != "benign"].groupby("dir
 from nids_lib.present.scorecard import verdicts
 from nids_lib.studies import audit_claims
 
-verdicts(audit_claims.collapse(results, neighbours))
+verdicts(run, audit_claims.collapse(results, neighbours))
 
 # %% [markdown]
 # ## Exercises

@@ -255,7 +255,7 @@ for direction, rows in ablated.groupby("direction"):
 from nids_lib.present.scorecard import verdicts
 from nids_lib.studies import audit_claims
 
-verdicts(audit_claims.adaptation(results))
+verdicts(run, audit_claims.adaptation(results))
 
 # %% [markdown]
 # ## Exercises

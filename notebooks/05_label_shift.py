@@ -187,7 +187,7 @@ from nids_lib.studies import audit_claims
 from nids_lib.studies.scores import score_variants
 
 results = score_variants(pair, named("hgb_source", "hgb_em"), run.settings)
-verdicts(audit_claims.label_shift(results, priors))
+verdicts(run, audit_claims.label_shift(results, priors))
 
 # %% [markdown]
 # ## Exercises

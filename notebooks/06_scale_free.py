@@ -217,7 +217,7 @@ say(
 from nids_lib.present.scorecard import verdicts
 from nids_lib.studies import audit_claims
 
-verdicts(audit_claims.scale_free(results, control))
+verdicts(run, audit_claims.scale_free(results, control))
 
 # %% [markdown]
 # ## Exercises

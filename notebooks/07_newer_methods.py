@@ -297,7 +297,8 @@ print("flattened to a line:", round(linear_cka(square, square[:, :1]), 2))
 
 # %% tags=["hide-input"]
 from nids_lib.data.simulator import simulated_flows
-from nids_lib.studies.attribution import nearest_donors, sample_families
+from nids_lib.studies.attribution import nearest_donors
+from nids_lib.studies.protocol import sample_families
 
 size = run.settings.simulation.flows
 simulated = run.simulator().split("forward", seed=0)

@@ -252,7 +252,7 @@ for direction, rows in sixteen.groupby("direction"):
 from nids_lib.present.scorecard import verdicts
 from nids_lib.studies import audit_claims
 
-verdicts(audit_claims.monitoring(results, picks))
+verdicts(run, audit_claims.monitoring(results, picks))
 
 # %% [markdown]
 # ## Exercises

@@ -253,7 +253,7 @@ present.chart(explorer, "Risk–coverage curves of every variant, with one highl
 from nids_lib.present.scorecard import verdicts
 from nids_lib.studies import audit_claims
 
-verdicts(audit_claims.conformal(results, alpha))
+verdicts(run, audit_claims.conformal(results, alpha))
 
 # %% [markdown]
 # ## Exercises

@@ -113,7 +113,7 @@ class Audit:
         alarm_says = "fires: it finds" if self.changed else "is quiet: it finds no"
         lines = [f"The alarm {alarm_says} flows beyond a mixture of the source's families ({p})."]
         if not (known := self.accuracy) or not known.labels:
-            advice = "Only labels can show whether the detector works: label the rows of queue()."
+            advice = "Only labels can show whether the detector works: label the queue's rows."
             return [*lines, f"Accuracy on the source is {self.source_accuracy:.3f}.", advice]
         floor = self.source_accuracy - TOLERANCE
         loss = (
@@ -158,7 +158,10 @@ class Audit:
         body = f"<p><b>Verdict: {self.verdict}.</b> {html.escape(' '.join(self.explanation()))}</p>"
         if self.changed:
             body += f"<p>Least explained, among {len(self.pool.x):,} target flows:</p>"
-            body += self.evidence.to_html(index=False, border=0, float_format="{:,.1f}".format)
+            counts = {"found": "{:,}".format}
+            body += self.evidence.to_html(
+                index=False, border=0, float_format="{:,.1f}".format, formatters=counts
+            )
         return body
 
 

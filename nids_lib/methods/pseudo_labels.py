@@ -11,7 +11,10 @@ def singleton_labels(sets: np.ndarray) -> np.ndarray:
 def agreed_labels(
     sets: np.ndarray, proba: np.ndarray, partner_proba: np.ndarray, top_share: float
 ) -> np.ndarray:
-    """Iteration 2: a singleton that both learners predict, among its class's most confident."""
+    """Iteration 2: a singleton that both learners predict, among its class's most confident.
+
+    Flows tied with the cut-off all pass, so a network that is always certain is hardly filtered.
+    """
     predicted, confidence = proba.argmax(axis=1), proba.max(axis=1)
     admitted = (singleton_labels(sets) == predicted) & (partner_proba.argmax(axis=1) == predicted)
     for label in np.unique(predicted):

@@ -2,7 +2,8 @@
 
 import pandas as pd
 
-from nids_lib.present.prose import listing
+from nids_lib.present.prose import text
+from nids_lib.studies.claims import both_ways
 
 
 def main_rows(table: pd.DataFrame) -> pd.DataFrame:
@@ -12,8 +13,7 @@ def main_rows(table: pd.DataFrame) -> pd.DataFrame:
 
 def both(rows: pd.DataFrame, column: str, form: str = ".2f") -> str:
     """The mean of a column as "forward / reverse"."""
-    means = rows.groupby("direction")[column].mean()
-    return " / ".join("–" if pd.isna(mean) else format(mean, form) for mean in means) or "–"
+    return both_ways(rows.groupby("direction")[column].mean(), form)
 
 
 def alarm_advice(alarms: pd.DataFrame) -> list[str]:
@@ -27,12 +27,13 @@ def alarm_advice(alarms: pd.DataFrame) -> list[str]:
 
     slow = ours.query("scenario == 'slower network'")
     return [
-        "**Do not read a label-free score as accuracy.** On the other year, ATC is off by "
-        f"{both(atc, 'error')}.",
+        "**Do not read a label-free score as accuracy.** On windows of the other year, for the "
+        f"alarm study's detector, ATC is off by {both(atc, 'error')}.",
         f"**Watch an alarm that allows for the class mixture.** Ours fires on {rate('mixture')} of "
         f"windows where only the mixture moved, on {rate('other year')} of the other year's, and "
-        f"on {rate('hidden', 0.03)} of benign windows that hide 3% of other-year attacks. Signals "
-        f"that the mixture alone sets off more than 15% of the time: {listing(fooled.index)}.",
+        f"on {rate('hidden', 0.03)} of benign windows that hide 3% of other-year attacks. Of the "
+        "[rival signals](12_alarms.ipynb), the mixture alone sets these off more than 15% of the "
+        f"time: {'; '.join(map(text, fooled.index)) or 'none'}.",
         "**Take an alarm as a reason to label, and silence as no proof of health.** On a slower "
         f"network ours fires {rate('slower network')} of the time, at an accuracy of "
         f"{both(slow, 'accuracy')}.",
@@ -68,5 +69,6 @@ def advice(alarms: pd.DataFrame, curves: pd.DataFrame, estimates: pd.DataFrame) 
     steps = [*alarm_advice(alarms), *label_advice(curves, estimates)]
     return "\n".join(f"{number}. {step}" for number, step in enumerate(steps, start=1)) + (
         "\n\nPairs of figures are forward / reverse. The alarm and the queue were designed with "
-        "hindsight, on one half of the 2017 and 2018 samples."
+        "hindsight: they were tuned on one half of the 2017 and 2018 samples, after a diagnosis "
+        "that read the labels of both halves."
     )

@@ -6,6 +6,7 @@ import pandas as pd
 
 from nids_lib.present.prose import listing, text
 from nids_lib.studies.audit_claims import MATTERS
+from nids_lib.studies.claims import both_ways
 
 CAUSE_NAMES = {
     "tooling": "what was sent and answered (tooling)",
@@ -44,7 +45,7 @@ def what_helped(variants: pd.DataFrame) -> str:
     f1 = variants.pivot_table("macro_f1", "variant", "direction")
 
     def both(name: str) -> str:
-        return " / ".join(f"{value:.2f}" for value in f1.loc[name])
+        return both_ways(f1.loc[name])
 
     tried = f1.drop(list(CONTROLS), errors="ignore")
     better = tried.index[(tried - f1.loc["hgb_source"] > MATTERS).all(axis=1)]

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from nids_lib.present.figures import BLUE, GREY, RED, legend_below
 from nids_lib.present.prose import text
+from nids_lib.studies.claims import both_ways
 
 _MODELS = {
     "hgb_source": "Boosted trees",
@@ -46,24 +47,30 @@ def headline_figure(scores: pd.DataFrame, titles: Mapping[str, str]) -> Figure:
     return figure
 
 
+def _called(variant: str) -> str:
+    in_figure = " ".join(_MODELS.get(variant, "").split())
+    return f"`{variant}`" + (f" (“{in_figure}” above)" if in_figure else "")
+
+
 def headline_sentences(scores: pd.DataFrame, titles: Mapping[str, str]) -> str:
     mean = scores.groupby(["variant", "direction"]).mean(numeric_only=True)
 
     def both(variant: str, column: str) -> str:
-        return " / ".join(f"{value:.2f}" for value in mean.loc[variant, column])
+        return both_ways(mean.loc[variant, column])
 
     f1 = scores[scores["iteration"].notna()].pivot_table("macro_f1", "variant", "direction")
     best = f1.min(axis=1).idxmax()
     overrated = (mean["atc"] - mean["accuracy"]).groupby("variant").mean().idxmax()
     trials = scores[scores["variant"] == overrated]
     return (
-        f"Pairs of figures are for {' / '.join(map(text, titles.values()))}. "
+        f"In a pair of figures a / b, a is for {' and b for '.join(map(text, titles.values()))}. "
         f"Boosted trees score a macro-F1 of **{both('hgb_source', 'in_domain_macro_f1')}** in "
         f"their own year and **{both('hgb_source', 'macro_f1')}** in the other. Of the audit "
-        f"paper's sixteen variants, `{best}` does best in its worse direction, with "
-        f"{both(best, 'macro_f1')}. The label-free estimate ATC is kindest to `{overrated}`: it "
-        f"claims an accuracy of **{both(overrated, 'atc')}** where the truth is "
-        f"**{both(overrated, 'accuracy')}**. That model misses over 99% of every attack family in "
+        f"paper's sixteen variants, {_called(best)} does best in its worse direction, with "
+        f"{both(best, 'macro_f1')}. The label-free estimate ATC is kindest to "
+        f"{_called(overrated)}: it claims an accuracy of **{both(overrated, 'atc')}** where the "
+        f"truth is **{both(overrated, 'accuracy')}**. "
+        "That model misses over 99% of every attack family in "
         f"{trials['blind'].sum()} of its {len(trials)} trials, and the paper's own alarm, "
         f"conformal abstention, reads {both(overrated, 'abstention')} on it, against "
         f"{both(overrated, 'source_abstention')} at home."

@@ -2,11 +2,15 @@
 
 import html
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 import pandas as pd
 from IPython.display import display
 
 from nids_lib.studies.claims import NOT_REPRODUCED, NOT_TESTABLE, REPRODUCED, Claim, claims_table
+
+if TYPE_CHECKING:
+    from nids_lib.studies.run import Run
 
 _MARKS = {REPRODUCED: "✓", NOT_REPRODUCED: "✗", NOT_TESTABLE: "–"}
 
@@ -32,6 +36,7 @@ def scorecard(columns: dict[str, pd.DataFrame]) -> None:
     display({"text/html": f'<div class="wide">{markup}</div>', "text/plain": "<table>"}, raw=True)
 
 
-def verdicts(claims: Iterable[Claim]) -> None:
+def verdicts(run: "Run", claims: Iterable[Claim]) -> None:
     """This run's verdicts. Figures a / b are for the forward and the reverse direction."""
-    scorecard({"This run (forward / reverse)": claims_table(claims)})
+    title = "This run, on simulated flows" if run.simulated else "This run"
+    scorecard({f"{title} (forward / reverse)": claims_table(claims)})

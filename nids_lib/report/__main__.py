@@ -1,6 +1,7 @@
 """The nids-report command."""
 
 import argparse
+import signal
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -59,6 +60,7 @@ def _print_settings(settings: Settings) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So `kill` stops the kernels too.
     overrides = dict(options.set) | ({"labels": options.labels} if options.labels else {})
     try:
         settings = load_settings(options.params, overrides)

@@ -14,4 +14,5 @@ if __name__ == "__main__":
         json.loads((folder / "parameters.json").read_text()),
         progress_bar=False,
         request_save_on_cell_execute=False,
+        extra_arguments=sys.argv[2:],  # For the kernel.
     )

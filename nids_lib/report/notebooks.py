@@ -17,9 +17,11 @@ import jupytext
 import nbformat
 
 from nids_lib.errors import InputError
+from nids_lib.parallel import OBJECTS_PER_COLLECTION
 from nids_lib.paths import NOTEBOOKS
 
 MOST_AT_ONCE = 4  # Each holds its own copy of the flows.
+_KERNEL_START = f"--IPKernelApp.exec_lines=__import__('gc').set_threshold({OBJECTS_PER_COLLECTION})"
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,7 @@ def _start(
         "JUPYTER_PREFER_ENV_PATH": "1",  # This Python's kernel, not the user's usual one.
     }
     with (folder / "log").open("w") as log:
-        command = [sys.executable, "-m", "nids_lib.report.execute", str(folder)]
+        command = [sys.executable, "-m", "nids_lib.report.execute", str(folder), _KERNEL_START]
         return subprocess.Popen(command, env=environment, stdout=log, stderr=log)
 
 

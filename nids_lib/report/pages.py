@@ -15,6 +15,7 @@ import nbformat
 import pandas as pd
 from nbformat.v4 import new_markdown_cell
 
+from nids_lib.cache import cached
 from nids_lib.errors import InputError
 from nids_lib.paths import DOCS, SITE
 from nids_lib.report.notebooks import Executed
@@ -89,21 +90,24 @@ def _settings_page(settings: Settings) -> str:
     return f'# Settings\n\nA dot means nesting in YAML.\n\n<div class="wide">{markup}</div>\n'
 
 
+@cached
+def _vega_script() -> str:
+    import vl_convert
+
+    vega = vl_convert.javascript_bundle(vl_version="5.21")  # type: ignore[call-arg]
+    return f"(function(){{{vega}\n}})();"  # Its global `_` would collide with Sphinx's.
+
+
 def build_pages(
     notebooks: Mapping[str, Executed], settings: Settings, simulated: bool, destination: Path
 ) -> None:
-    import vl_convert
-
     with tempfile.TemporaryDirectory(prefix="nids-") as scratch:
         source, assets = Path(scratch, "source"), Path(scratch, "source", "extra")
         for folder in ("figures", "downloads"):
             (assets / folder).mkdir(parents=True)
         shutil.copytree(SITE / "static", source / "static")
         shutil.copy(SITE / "conf.py", source)
-        # The bundle's global `_` would collide with Sphinx's.
-        vega = vl_convert.javascript_bundle(vl_version="5.21")  # type: ignore[call-arg]
-        bundle = f"(function(){{{vega}\n}})();"
-        (source / "static" / "vega.js").write_text(bundle, encoding="utf-8")
+        (source / "static" / "vega.js").write_text(_vega_script(), encoding="utf-8")
         docs = [Path(shutil.copy(page, source)).stem for page in sorted(DOCS.glob("*.md"))]
         (source / "settings.md").write_text(_settings_page(settings), encoding="utf-8")
 
@@ -117,7 +121,7 @@ def build_pages(
         for name, page in {**pages, "index": index}.items():
             nbformat.write(page, source / f"{name}.ipynb")
 
-        options = ["-q", "-d", str(Path(scratch, "doctrees"))]
+        options = ["-q", "-j", "auto", "-d", str(Path(scratch, "doctrees"))]
         if simulated:
             options += ["-D", f"html_theme_options.announcement={SIMULATED}"]
         output = Path(scratch, "html")  # myst-nb writes a second folder beside this one.

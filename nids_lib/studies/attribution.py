@@ -14,7 +14,7 @@ from nids_lib.methods import metrics
 from nids_lib.methods.scaling import fit_scaler
 from nids_lib.parallel import run_all
 from nids_lib.settings.models import Training
-from nids_lib.studies.protocol import Pair, Split
+from nids_lib.studies.protocol import Pair, Split, sample_families
 from nids_lib.studies.recipe import Model, Variant
 from nids_lib.studies.trials import fitted_model
 
@@ -76,11 +76,6 @@ def shapley(players: Sequence[str], worth: Callable[[frozenset[str]], float]) ->
     orders = list(permutations(players))
     before = {p: [frozenset(order[: order.index(p)]) for order in orders] for p in players}
     return {p: float(np.mean([worth(s | {p}) - worth(s) for s in before[p]])) for p in players}
-
-
-def sample_families(y: np.ndarray, most: int, seed: int) -> np.ndarray:
-    shuffled = pd.Series(y).sample(frac=1, random_state=seed)
-    return shuffled.groupby(shuffled).head(most).index.to_numpy()
 
 
 def nearest_donors(split: Split, x: np.ndarray, y: np.ndarray) -> np.ndarray:

@@ -4,12 +4,11 @@ Rules apply to means over seeds. Figures "a / b" are forward / reverse. 0.05 is 
 threshold for a difference that matters.
 """
 
-from collections.abc import Iterable
 from functools import partial
 
 import pandas as pd
 
-from nids_lib.studies.claims import Claim, verdict
+from nids_lib.studies.claims import Claim, both_ways, verdict
 from nids_lib.studies.selection import PAPER_POOLS, summarize
 
 MATTERS = 0.05
@@ -31,12 +30,12 @@ def _mean(scores: pd.DataFrame, variant: str, column: str = "macro_f1") -> pd.Se
     return scores[scores["variant"] == variant].groupby("direction")[column].mean()
 
 
-def _both(values: Iterable[float], form: str = ".2f") -> str:
-    return " / ".join("–" if pd.isna(value) else f"{value:{form}}" for value in values)
-
-
 def _span(values: pd.Series) -> str:
-    return f"{values.min():.2f}–{values.max():.2f}"
+    return "–".join(dict.fromkeys(f"{end:.2f}" for end in (values.min(), values.max())))
+
+
+def _in_brackets(names: pd.Index | pd.Series) -> str:
+    return f" ({', '.join(names.unique())})" if len(names) else ""
 
 
 def drift(distances: pd.DataFrame) -> list[Claim]:
@@ -66,8 +65,8 @@ def collapse(scores: pd.DataFrame, neighbours: pd.DataFrame) -> list[Claim]:
             "Models collapse across years",
             "macro-F1 0.96–0.99 within, 0.21–0.44 across; HGB 0.318 / 0.372",
             "both learners lose over 0.3 of macro-F1 in both directions",
-            f"HGB {_both(hgb('in_domain_macro_f1'))} within, {_both(hgb())} across; "
-            f"MLP {_both(_mean(scores, 'mlp_source'))} across",
+            f"HGB {both_ways(hgb('in_domain_macro_f1'))} within, {both_ways(hgb())} across; "
+            f"MLP {both_ways(_mean(scores, 'mlp_source'))} across",
             all(drop.min() > 0.3 for drop in drops),
         ),
         _claim(
@@ -75,7 +74,7 @@ def collapse(scores: pd.DataFrame, neighbours: pd.DataFrame) -> list[Claim]:
             "four attack families nearly all called benign; accuracy 0.47–0.51",
             "forward, over 80% of HGB's errors are attacks called benign, and its accuracy "
             "exceeds its macro-F1 by 0.05",
-            f"{_both(silent, '.0%')} of errors; accuracy {_both(hgb('accuracy'))}",
+            f"{both_ways(silent, '.0%')} of errors; accuracy {both_ways(hgb('accuracy'))}",
             silent["forward"] > 0.8 and hidden["forward"] > MATTERS,
         ),
         _claim(
@@ -106,7 +105,7 @@ def adaptation(scores: pd.DataFrame) -> list[Claim]:
             "Alignment helps one way and hurts the other",
             "HGB 0.318 → 0.424 / 0.372 → 0.226",
             "HGB gains over 0.05 of macro-F1 in one direction and loses as much in the other",
-            f"change {_both(gain, '+.2f')}",
+            f"change {both_ways(gain, '+.2f')}",
             gain.max() > MATTERS and gain.min() < -MATTERS,
         ),
         _claim(
@@ -140,7 +139,7 @@ def label_shift(scores: pd.DataFrame, priors: pd.DataFrame) -> list[Claim]:
             "benign 0.750–0.794 against a true 0.285; costs up to 0.15 of macro-F1",
             "forward, the benign share is off by over 0.2 for both learners",
             f"benign {_span(mean['estimate'])} against {mean['truth'].mean():.2f}; "
-            f"HGB's macro-F1 changes by {_both(cost, '+.2f')}",
+            f"HGB's macro-F1 changes by {both_ways(cost, '+.2f')}",
             (mean["estimate"] - mean["truth"]).abs().min() > 0.2,
         )
     ]
@@ -161,7 +160,7 @@ def scale_free(scores: pd.DataFrame, control: pd.DataFrame) -> list[Claim]:
             "Scale-free views fail on the real pair",
             "ranks 0.065; ratios 0.165–0.182",
             "in neither direction does HGB gain 0.05 of macro-F1 from ranks or from ratios",
-            f"ranks {_both(ranks)}; ratios {_both(ratios)}; raw {_both(source)}",
+            f"ranks {both_ways(ranks)}; ratios {both_ways(ratios)}; raw {both_ways(source)}",
             max((ranks - source).max(), (ratios - source).max()) < MATTERS,
         ),
     ]
@@ -177,6 +176,7 @@ def monitoring(scores: pd.DataFrame, picks: pd.DataFrame) -> list[Claim]:
         summarize(picks[picks["pool"].isin(PAPER_POOLS) & (picks["selector"] == selector)])
         for selector in ("atc", "agreement")
     )
+    by_chance = "" if pd.isna(atc["p_value"]) else f" (p = {atc['p_value']:.2g})"
     gaps = {
         name: pd.DataFrame({c: _mean(scores, name, c) - hgb(c) for c in ("ece", "nll", "macro_f1")})
         for name in ("hgb_rank_ratio", "mlp_rank_ratio")
@@ -186,7 +186,7 @@ def monitoring(scores: pd.DataFrame, picks: pd.DataFrame) -> list[Claim]:
             "No variant beats the source HGB in both directions",
             "0 of 15",
             "none of the other fifteen has a higher macro-F1 in both",
-            f"{len(winners)} of {len(f1) - 1}" + "".join(f", {name}" for name in winners),
+            f"{len(winners)} of {len(f1) - 1} do{_in_brackets(winners)}",
             len(winners) == 0,
         ),
         _claim(
@@ -196,14 +196,14 @@ def monitoring(scores: pd.DataFrame, picks: pd.DataFrame) -> list[Claim]:
             f"{len(blind)} of {len(sixteen)} trials are blind"
             + (f", with ATC {_span(blind['atc'])}" if len(blind) else "")
             + f"; the extra mlp_rank is blind in {extra['blind'].sum()} of {len(extra)}, with ATC "
-            f"{_both(_mean(extra, 'mlp_rank', 'atc'), '.3f')}",
+            f"{both_ways(_mean(extra, 'mlp_rank', 'atc'), '.3f')}",
             bool((blind["atc"] > 0.95).any()),
         ),
         _claim(
             "ATC overrates the baseline",
             "0.963 against an accuracy of 0.488",
             "HGB's ATC exceeds its accuracy by 0.1 in both directions",
-            f"{_both(hgb('atc'))} against {_both(hgb('accuracy'))}",
+            f"{both_ways(hgb('atc'))} against {both_ways(hgb('accuracy'))}",
             (hgb("atc") - hgb("accuracy")).min() > 0.1,
         ),
         _claim(
@@ -213,7 +213,7 @@ def monitoring(scores: pd.DataFrame, picks: pd.DataFrame) -> list[Claim]:
             "in iterations 2 and 4, each selector picks the best in at most a quarter of the "
             "trials, and loses over 0.05 of macro-F1 on average",
             f"of {atc['trials']:.0f}, ATC picks the best {atc['best']:.0f} and a blind model "
-            f"{atc['blind']:.0f} times (p = {_both([atc['p_value']], '.2g')}); agreement "
+            f"{atc['blind']:.0f} times{by_chance}; agreement "
             f"{agreement['best']:.0f} and {agreement['blind']:.0f}; they lose "
             f"{atc['regret']:.2f} and {agreement['regret']:.2f}",
             all(s["best"] <= s["trials"] / 4 and s["regret"] > MATTERS for s in (atc, agreement)),
@@ -245,7 +245,7 @@ def conformal(scores: pd.DataFrame, alpha: float) -> list[Claim]:
             "Conformal coverage collapses",
             "0.90 → 0.145–0.380; down to 0.016",
             "HGB's coverage is 0.2 below 1 − α in both directions",
-            f"{_both(hgb('coverage'))}; lowest of any trial {scores['coverage'].min():.3f}",
+            f"{both_ways(hgb('coverage'))}; lowest of any trial {scores['coverage'].min():.3f}",
             hgb("coverage").max() < 1 - alpha - 0.2,
         ),
         _claim(
@@ -259,15 +259,14 @@ def conformal(scores: pd.DataFrame, alpha: float) -> list[Claim]:
             "What is accepted can be trusted",
             "accuracy 0.979 on the accepted 15%",
             "forward, HGB's accuracy on singleton sets is at least 0.9",
-            f"{_both(accepted)} on the accepted {_both(1 - hgb('abstention'), '.0%')}",
+            f"{both_ways(accepted)} on the accepted {both_ways(1 - hgb('abstention'), '.0%')}",
             None if pd.isna(accepted["forward"]) else accepted["forward"] >= 0.9,
         ),
         _claim(
             "Abstention cannot be gamed by confidence",
             "argued, not measured",
             "every trial, of any variant, that lost half its macro-F1 abstains more than at home",
-            f"{len(quiet)} of {len(broken)} such trials do not"
-            + "".join(f", {name}" for name in quiet["variant"].unique()),
+            f"{len(quiet)} of {len(broken)} such trials do not{_in_brackets(quiet['variant'])}",
             quiet.empty if len(broken) else None,
         ),
     ]

@@ -23,5 +23,10 @@ def verdict(holds: bool | None) -> str:
     return NOT_TESTABLE if holds is None else REPRODUCED if holds else NOT_REPRODUCED
 
 
+def both_ways(values: Iterable[float], form: str = ".2f") -> str:
+    """A figure per direction, as "forward / reverse"."""
+    return " / ".join("–" if pd.isna(value) else f"{value:{form}}" for value in values) or "–"
+
+
 def claims_table(claims: Iterable[Claim]) -> pd.DataFrame:
     return pd.DataFrame([asdict(claim) for claim in claims])

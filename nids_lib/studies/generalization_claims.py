@@ -91,7 +91,10 @@ def _less_is_more(cells: pd.DataFrame) -> Finding:
     sides = across.query("volume <= 1"), across.query("volume > 1")
     little, more = (side.groupby(curves)["balanced_accuracy"].mean() for side in sides)
     gain = (little - more).dropna().loc[lambda values: values.abs() > 0.01]
-    measured = f"better on {(gain > 0).sum()} of {len(gain)} curves that differ by over a point"
+    measured = (
+        f"better on {(gain > 0).sum()} of {len(gain)} curves that differ by over a point, where "
+        f"chance gives half; mean gain {100 * gain.mean():+z.1f} points"
+    )
     return measured, (gain > 0).mean() > 0.5 if len(gain) else None
 
 

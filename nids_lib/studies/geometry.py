@@ -9,14 +9,9 @@ from nids_lib.cache import cached
 from nids_lib.methods.metrics import mean_by_group
 from nids_lib.methods.scaling import fit_scaler
 from nids_lib.parallel import run_all
-from nids_lib.studies.protocol import Pair, Split
+from nids_lib.studies.protocol import Pair, Split, sample_families
 
 QUERIES_PER_FAMILY, MOST_NEIGHBOURS = 500, 30_000
-
-
-def _per_family(y: np.ndarray, most: int, seed: int) -> np.ndarray:
-    shuffled = pd.Series(y).sample(frac=1, random_state=seed)
-    return shuffled.groupby(shuffled).head(most).index.to_numpy()
 
 
 @cached
@@ -28,7 +23,7 @@ def _benign_neighbours(split: Split, truth: np.ndarray) -> pd.DataFrame:
     landmarks, benign = scale(split.source.x[known]), split.source.y[known] == 0
 
     def share(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-        asked = _per_family(y, QUERIES_PER_FAMILY, split.seed)
+        asked = sample_families(y, QUERIES_PER_FAMILY, split.seed)
         nearest = pairwise_distances_argmin(scale(x[asked]), landmarks)
         return mean_by_group(benign[nearest], y[asked], len(split.families))
 
@@ -54,7 +49,9 @@ def umap_map(pair: Pair, flows: int) -> pd.DataFrame:
     """Both years on one map, with about as many flows from each family."""
     from sklearn.neighbors import NearestNeighbors
 
-    chosen = [y.where(_per_family(y.y, flows // len(pair.families), seed=0)) for y in pair.years]
+    chosen = [
+        y.where(sample_families(y.y, flows // len(pair.families), seed=0)) for y in pair.years
+    ]
     x = np.vstack([year.x for year in chosen])
     # Copies of a row would be each other's only neighbours, so each is placed once.
     distinct, which = np.unique(fit_scaler(x)(x), axis=0, return_inverse=True)

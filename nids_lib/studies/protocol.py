@@ -118,6 +118,11 @@ class Pair:
         return Pair(self.families, (self.years[0].where(first), self.years[1].where(second)))
 
 
+def sample_families(y: np.ndarray, most: int, seed: int) -> np.ndarray:
+    shuffled = pd.Series(y).sample(frac=1, random_state=seed)
+    return shuffled.groupby(shuffled).head(most).index.to_numpy()
+
+
 def in_family_order(families: set[str]) -> tuple[str, ...]:
     known = [family for family in KNOWN_FAMILIES if family in families]
     return (*known, *sorted(families - set(known)))

@@ -90,7 +90,7 @@ class Run:
     def _summary(self) -> str:
         sizes = len(self.source.features), len(self.target.features)
         years = " and ".join(f"{a} ({b:,} flows)" for a, b in zip(self.names, sizes, strict=True))
-        return f"This run compares {years}. Seeds: {self.settings.seeds}."
+        return f"This run compares {years}. Seeds, unless stated: {self.settings.seeds}."
 
     def __repr__(self) -> str:
         return self._summary()

@@ -5,9 +5,12 @@ import pytest
 
 import nids_lib
 from nids_lib.studies import scores
+from nids_lib.studies.parts import hgb
 from nids_lib.studies.protocol import make_pair
+from nids_lib.studies.recipe import Variant
 from nids_lib.studies.selection import select
-from nids_lib.studies.variants import SIXTEEN, VARIANTS
+from nids_lib.studies.trials import trial
+from nids_lib.studies.variants import SIXTEEN, VARIANTS, named
 
 TINY = {
     "simulation.flows": 500,
@@ -40,6 +43,41 @@ def test_the_audit_keeps_the_families_with_enough_flows_on_both_sides(run):
     assert make_pair(run.source, few, 8).families == ("benign", "dos")
     with pytest.raises(nids_lib.InputError, match="benign flows and an attack family"):
         make_pair(run.source, few.take(few.family == "benign"), 8)
+
+
+def test_trees_on_ranks_reuse_the_fit_on_raw_values_and_predict_as_if_refitted(
+    run, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("NIDS_CACHE", str(tmp_path))
+    split = run.pair.split("forward", 0)
+    raw, ranked = (trial(split, v, run.settings) for v in named("hgb_source", "hgb_rank"))
+    assert len(list((tmp_path / "_grow").glob("*.lock"))) == 1
+    assert not np.array_equal(raw.target_proba, ranked.target_proba)
+    monkeypatch.setenv("NIDS_CACHE", "off")
+    refitted = trial(split, *named("hgb_rank"), run.settings)
+    assert np.array_equal(ranked.target_proba, refitted.target_proba)
+
+
+def test_a_common_first_step_is_taken_once_and_later_steps_cannot_spoil_it(run, tmp_path):
+    log = tmp_path / "log"
+
+    def logged(state):
+        with log.open("a") as file:
+            file.write("x")
+        return state
+
+    def halve_in_place(state):
+        state.target_proba[:] /= 2
+        return state
+
+    split = run.pair.split("forward", 0)
+    halved, whole = (
+        trial(split, Variant("mine", hgb, steps=(logged, *[halve_in_place] * n)), run.settings)
+        for n in (1, 0)
+    )
+    totals = [each.target_proba.sum(axis=1).mean() for each in (halved, whole)]
+    assert totals == pytest.approx([0.5, 1])
+    assert log.read_text() == "x"
 
 
 def test_permuting_the_targets_labels_changes_no_prediction_and_no_selection(run, monkeypatch):
