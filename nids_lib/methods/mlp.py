@@ -58,10 +58,8 @@ def invariance_loss(module: nn.Module, x: Tensor, y: Tensor, class_weights: Tens
 
 
 def mlp(features: int, classes: int) -> nn.Module:
-    first = nn.Linear(features, 256)
-    first.weight.data = first.weight.data.T.contiguous().T  # Column-major, its gradient is faster.
     return nn.Sequential(
-        *(first, nn.BatchNorm1d(256), nn.ReLU(inplace=True)),
+        *(nn.Linear(features, 256), nn.BatchNorm1d(256), nn.ReLU(inplace=True)),
         *(nn.Linear(256, 128), nn.BatchNorm1d(128), nn.ReLU(inplace=True)),
         nn.Linear(128, classes),
     )

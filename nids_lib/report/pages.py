@@ -121,7 +121,7 @@ def build_pages(
         for name, page in {**pages, "index": index}.items():
             nbformat.write(page, source / f"{name}.ipynb")
 
-        options = ["-q", "-j", "auto", "-d", str(Path(scratch, "doctrees"))]
+        options = ["-q", "-d", str(Path(scratch, "doctrees"))]
         if simulated:
             options += ["-D", f"html_theme_options.announcement={SIMULATED}"]
         output = Path(scratch, "html")  # myst-nb writes a second folder beside this one.
