@@ -53,7 +53,7 @@ bench: $(FOR_WORK) ## time us beside plain scripts [BENCH=reader, grid, audit or
 
 reference: $(FOR_USE) ## rewrite report/reference from real flows: SOURCE= TARGET= [CORRECTED_SOURCE= CORRECTED_TARGET=]
 	@test -n "$$SOURCE" -a -n "$$TARGET" || { echo "make reference needs SOURCE and TARGET." >&2; exit 1; }
-	@$(REPORT)
+	@$(REPORT) --set alarm.side.seeds=2
 	@$(PY) -m nids_lib.report.reference "$${OUT:-report/build}"
 
 snapshots: $(FOR_WORK) ## store what the notebooks give now as what the tests expect

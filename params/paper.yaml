@@ -10,6 +10,8 @@ grid:
   volumes: [0.1, 0.5, 1, 6, 11, 16, 21, 26, 31, 35, 40, 45, 50]
   damage: [0, 5, 10, 15, 20]
   repeat_all: true
+alarm:
+  side: {seeds: 2}
 cause:
   probe_flows: 2000
   rerun_seeds: 3

@@ -1,7 +1,7 @@
 """Every setting, validated before any work starts."""
 
 import difflib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
@@ -78,12 +78,22 @@ def setting_fields(model: type[BaseModel] = Settings, prefix: str = "") -> dict[
     return fields
 
 
+def _one_by_one(overrides: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Dotted names and values, so that overriding part of a group keeps the rest of it."""
+    for name, value in overrides.items():
+        dotted = f"{prefix}{name}"
+        if isinstance(value, Mapping) and dotted not in setting_fields():
+            yield from _one_by_one(value, f"{dotted}.")
+        else:
+            yield dotted, value
+
+
 def load_settings(
     params: str | Path = "default", overrides: Mapping[str, Any] | None = None
 ) -> Settings:
     """Read a file, or a name in params/, then apply overrides like {"caps.benign": 500}."""
     values = _read(params)
-    for dotted, value in (overrides or {}).items():
+    for dotted, value in _one_by_one(overrides or {}):
         *sections, key = dotted.split(".")
         place = values
         for section in sections:

@@ -6,18 +6,25 @@ from pydantic import Field
 
 from nids_lib.settings.section import Section
 
+Seeds = Annotated[int, Field(ge=1, le=100)]
+Draws = Annotated[int, Field(ge=1, le=100_000)]
+
 
 class Effort(Section):
-    seeds: int = Field(5, ge=1, le=100, description="Seeds of the alarm and label studies.")
-    draws: int = Field(400, ge=1, le=100_000, description="Windows per false-alarm rate.")
-    repeats: int = Field(200, ge=1, le=100_000, description="Queues per accuracy estimate.")
+    seeds: Seeds = Field(5, description="Seeds of the alarm and label studies, on your flows.")
+    draws: Draws = Field(400, description="Windows per false-alarm rate.")
+    repeats: Draws = Field(200, description="Queues per accuracy estimate.")
+
+
+class SideEffort(Effort):
+    seeds: Seeds = Field(1, description="Seeds of those studies on simulated and corrected flows.")
+    draws: Draws = Field(80, description="Windows per false-alarm rate, on those flows.")
+    repeats: Draws = Field(40, description="Queues per accuracy estimate, on those flows.")
 
 
 class Alarm(Section):
-    main: Effort = Field(Effort(), description="Effort on the source and target that you give.")
-    side: Effort = Field(
-        Effort(seeds=2, draws=80, repeats=40), description="On simulated and corrected flows."
-    )
+    main: Effort = Effort()
+    side: SideEffort = SideEffort()
     window: int = Field(2_000, ge=50, le=20_000, description="Most flows in a monitored window.")
     budgets: tuple[Annotated[int, Field(ge=1, le=2_000)], ...] = Field(
         (10, 25, 50, 100, 200, 400, 1_000),

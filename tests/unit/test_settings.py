@@ -48,3 +48,10 @@ def test_an_override_leaves_the_rest_of_its_section():
 def test_a_mistake_is_named(tmp_path, content, message):
     with pytest.raises(InputError, match=message):
         load(tmp_path, content)
+
+
+def test_overriding_one_setting_keeps_the_rest_of_its_group():
+    usual = load_settings().alarm.side
+    assert load_settings(overrides={"alarm.side.seeds": 4}).alarm.side.draws == usual.draws == 80
+    caps = load_settings("paper", {"caps": {"benign": 500}}).caps
+    assert (caps.benign, caps.attack) == (500, 40_000)
