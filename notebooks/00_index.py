@@ -57,9 +57,10 @@ from nids_lib.studies.variants import VARIANTS, named
 # Simulated or unlabelled flows cannot carry a finding, so the stored real-flow tables do.
 if labelled and not run.simulated:
     studied = run.pair, run.settings, run.settings.alarm.main
+    detectors = named("hgb_source", "mlp_source")
     tables = {
         "variants": score_variants(run.pair, VARIANTS, run.settings),
-        "attribution": attribution.attribution(run.pair, named("hgb_source"), run.settings)[0],
+        "attribution": attribution.attribution(run.pair, detectors, run.settings)[0],
         "alarms": alarms.alarm_rates(*studied),
         "label_budget": label_budget.learning_curves(*studied, label_budget.POLICIES),
         "accuracy_estimates": label_budget.accuracy_estimates(*studied),

@@ -185,9 +185,9 @@ main = main_rows(curves)
 bought = main[main["policy"].isin(label_budget.POLICIES)]
 
 # %% [markdown]
-# Bands span the seeds. The dashed line is the repair given every label of the pool, and the dotted
-# one the original detector. The sooner a curve nears the dashed line, the better. It may even pass
-# it.
+# With several seeds, bands span them. The dashed line is the repair given every label of the pool,
+# and the dotted one the original detector. The sooner a curve nears the dashed line, the better. It
+# may even pass it.
 
 
 # %% tags=["hide-input"]
