@@ -12,6 +12,7 @@ from typing import Any
 
 import pandas as pd
 from joblib.hashing import NumpyHasher
+from pydantic import BaseModel
 
 _PACKAGE = Path(__file__).parent
 _INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
@@ -108,6 +109,8 @@ class _Hasher(NumpyHasher):
         if isinstance(obj, pd.DataFrame | pd.Series):
             frame = pd.DataFrame(obj)
             return [repr(frame.dtypes.to_dict()), pd.util.hash_pandas_object(frame).to_numpy()]
+        if isinstance(obj, BaseModel):
+            return [type(obj), dict(obj)]  # Its pickle also says which values were spelt out.
         if isinstance(obj, frozenset):
             return set(obj)
         if isinstance(obj, dict):

@@ -1,6 +1,7 @@
 import pytest
 
 from nids_lib.errors import InputError
+from nids_lib.fingerprint import fingerprint
 from nids_lib.settings import Settings, load_settings, setting_fields
 
 
@@ -55,3 +56,11 @@ def test_overriding_one_setting_keeps_the_rest_of_its_group():
     assert load_settings(overrides={"alarm.side.seeds": 4}).alarm.side.draws == usual.draws == 80
     caps = load_settings("paper", {"caps": {"benign": 500}}).caps
     assert (caps.benign, caps.attack) == (500, 40_000)
+
+
+@pytest.mark.parametrize("params", ["default", "paper", "test"])
+def test_a_notebook_in_jupyterlab_gets_the_cache_keys_of_the_report(params):
+    in_lab = load_settings(params)
+    in_report = load_settings(overrides=in_lab.model_dump(mode="json"))
+    assert fingerprint(in_lab) == fingerprint(in_report)
+    assert fingerprint(in_lab) != fingerprint(load_settings(params, {"training.mlp_epochs": 2}))
