@@ -170,7 +170,7 @@ present.chart(
 probas = [proba, outputs.target_proba]
 other_year = audit_of(pair.families, held_out, split.target_x, probas, seed=0)
 say(f"**{other_year.verdict.capitalize()}.** {other_year.explanation()[0]}")
-table(other_year.evidence, digits=0)
+table(other_year.evidence.astype({"found": float}), digits=0)
 
 # %% [markdown]
 # ## Every signal, every scenario

@@ -114,7 +114,7 @@ say(f"**Verdict: {result.verdict}.** {' '.join(result.explanation())}")
 # show here. If the alarm is quiet, these rows may be chance.
 
 # %%
-table(result.evidence, digits=0)
+table(result.evidence.astype({"found": float}), digits=0)
 
 # %% [markdown]
 # ## Rows for an analyst
