@@ -7,8 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
 from nids_lib.cache import Entry, cache_folder
 from nids_lib.errors import InputError
 from nids_lib.fingerprint import SOURCES, fingerprint, package_versions
@@ -108,7 +106,7 @@ def build(
     key = fingerprint(inputs, scripts, _contents(site))
 
     out.mkdir(parents=True, exist_ok=True)
-    with FileLock(out / ".lock"):
+    with publish.turn_to_write(out, progress):
         staging = publish.fresh_staging(out)
         if cache_folder() and publish.is_current(out, key):
             progress("Nothing changed.")

@@ -3,8 +3,11 @@
 import hashlib
 import json
 import shutil
+from collections.abc import Callable
 from itertools import count
 from pathlib import Path
+
+from filelock import AcquireReturnProxy, FileLock, Timeout
 
 from nids_lib.errors import InputError
 
@@ -29,6 +32,15 @@ def check_destination(out: Path) -> None:
     for folder in (out / name for name in FOLDERS):
         if folder.exists() and any(folder.iterdir()) and not (folder / MANIFEST).exists():
             raise InputError(f"{folder} is not part of an earlier report. Choose another --out.")
+
+
+def turn_to_write(out: Path, say: Callable[[str], None]) -> AcquireReturnProxy:
+    lock = FileLock(out / ".lock")
+    try:
+        return lock.acquire(blocking=False)
+    except Timeout:
+        say(f"Another build is writing to {out}. Waiting for it to end.")
+        return lock.acquire()
 
 
 def is_current(out: Path, key: str) -> bool:

@@ -1,8 +1,10 @@
 """The report command, on two toy notebooks and without Sphinx."""
 
 import json
+import threading
 
 import pytest
+from filelock import FileLock
 
 from nids_lib.report import build, notebooks, publish
 from nids_lib.report.__main__ import main
@@ -86,6 +88,24 @@ def test_a_swap_cut_short_is_finished_by_the_next_run(tmp_path):
     (tmp_path / ".staging/complete").touch()
     assert not any(publish.fresh_staging(tmp_path).iterdir())
     assert (tmp_path / "results/label_queue.csv").read_text() == "mine"
+
+
+def test_a_second_build_into_one_folder_says_that_it_waits(report, tmp_path, monkeypatch):
+    assert "Waiting" not in report()[1]
+    first_build = FileLock(tmp_path / "my out/.lock", thread_local=False)
+    first_build.acquire()
+    rescue = threading.Timer(30, first_build.release)  # So that a silent wait fails, not hangs.
+    rescue.start()
+
+    def end_the_first_build_once_told(message):
+        print(message)
+        if "Another build is writing to" in message:
+            first_build.release()
+
+    monkeypatch.setattr(build, "progress", end_the_first_build_once_told)
+    code, message = report()
+    rescue.cancel()
+    assert code == 0 and message.index("Waiting") < message.index("Nothing changed")
 
 
 def test_one_notebook_can_be_chosen(report, tmp_path):
