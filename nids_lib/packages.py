@@ -13,7 +13,14 @@ NUMERICAL = (
 DRAWING = ("altair", "matplotlib", "seaborn")
 PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 
-_distributions = cache(metadata.packages_distributions)
+# The distributions behind each package. Finding them is slow, so a build tells its kernels.
+OWNERS: dict[str, list[str]] = {}
+
+
+def _distributions(package: str) -> list[str]:
+    if not OWNERS:
+        OWNERS.update(metadata.packages_distributions())
+    return OWNERS.get(package, [])
 
 
 @cache
@@ -23,7 +30,7 @@ def installed_version(package: str) -> str | None:
         return PYTHON
     if package == "nids_lib":
         return None
-    for name in _distributions().get(package, []):
+    for name in _distributions(package):
         distribution = metadata.distribution(name)
         spec = util.find_spec(package)
         home = Path(str(distribution.locate_file("")))
@@ -36,7 +43,7 @@ def installed_version(package: str) -> str | None:
 
 def versions(packages: tuple[str, ...]) -> dict[str, str]:
     """Python's version, and that of each distribution behind these packages."""
-    names = [name for package in packages for name in _distributions().get(package, [])]
+    names = [name for package in packages for name in _distributions(package)]
     return {"python": PYTHON} | {name: metadata.version(name) for name in sorted(names)}
 
 

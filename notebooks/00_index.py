@@ -23,8 +23,8 @@ import matplotlib.pyplot as plt
 import pandas as pd
 
 from nids_lib import present
-from nids_lib.paths import NOTEBOOKS
-from nids_lib.present import listing, say, text
+from nids_lib.present import listing, say, text, variant_listing
+from nids_lib.report.notebooks import find_scripts
 from nids_lib.studies.claims import MATTERS
 from nids_lib.studies.intervals import share_of
 from nids_lib.studies.run import write_result
@@ -128,7 +128,7 @@ controls = ["hgb_source", "forest_source", "port_only", "no_port", "robust"]
 tried = f1.drop(controls, errors="ignore")
 better = tried.index[(tried - f1.loc["hgb_source"] > MATTERS).all(axis=1)]
 origin.say(
-    f"of {len(tried)} repairs and models from the literature, {listing(better)} beat the "
+    f"of {len(tried)} repairs and models from the literature, {variant_listing(better)} beat the "
     f"unchanged trees by over {MATTERS} of macro-F1 in both directions."
 )
 rivals = {
@@ -243,7 +243,7 @@ origin.say(
 # %% tags=["remove-input"]
 columns = [(stored, stored.tables["claims"])]
 judged = []
-scripts = {path.stem.partition("_")[0]: path.stem for path in NOTEBOOKS.glob("*.py")}
+scripts = {script.number: script.name for script in find_scripts()}
 for name in build.tables if build else []:
     if name.startswith("claims_"):
         chapter = scripts.get(name.removeprefix("claims_"), "00_index")

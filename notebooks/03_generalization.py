@@ -49,6 +49,7 @@ from xgboost import XGBClassifier
 import nids_lib
 from nids_lib import present
 from nids_lib.cache import cached
+from nids_lib.data.times import timestamps
 from nids_lib.errors import InputError, Unavailable
 from nids_lib.methods.monitors import atc
 from nids_lib.parallel import run_all
@@ -220,19 +221,13 @@ def rows_of(table, is_attack):
 
 # %%
 def seconds(flows):
-    written = flows.details["timestamp"].astype("str")
-    options = {"errors": "coerce", "utc": True}
-    times = pd.to_datetime(written, format="ISO8601", **options)
-    others = pd.to_datetime(
-        written[times.isna()], format="mixed", dayfirst=True, **options
-    )
-    times = times.fillna(others)
+    times = pd.Series(timestamps(flows.details["timestamp"].astype("str")))
     if times.isna().any():
         lacking = f"{times.isna().sum():,} of {len(flows):,} have none that can be read"
         raise InputError(
             f"grid.timestamp needs a timestamp on every row, but {lacking}."
         )
-    return (times - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
+    return (times - pd.Timestamp(0)).dt.total_seconds().to_numpy()
 
 
 def inputs_of(flows, features, timestamp):
@@ -504,7 +499,7 @@ def margins(model, x):
         return np.concatenate(sums) + model.intercept_[0]
     if is_plain_forest(model):
         # Straight to the trees: each would otherwise check and copy the rows for itself.
-        rows = x.astype(np.float32)
+        rows = x.astype(np.float32, copy=False)
         votes = sum(each.tree_.value[:, 0, 1][each.tree_.apply(rows)] for each in model)
         return votes / len(model) - 0.5
     if hasattr(model, "steps") and hasattr(model, "decision_function"):
@@ -602,6 +597,7 @@ def score_learners(task, choices, removed, learners, trees, exact_rows):
     if testable:
         x = prepared(task, train, choices.scaling, removed)
         training = x[task.source.index[train]], y[train].astype(int)
+        x_for_trees = x.astype(np.float32)  # Each tree would make this copy for itself.
     rows = []
     for learner in learners:
         scores, approximate = [{}] * len(tests), False
@@ -614,7 +610,8 @@ def score_learners(task, choices, removed, learners, trees, exact_rows):
                 model, approximate = fit_learner(
                     learner, *training, trees, choices.seed, exact_rows
                 )
-                scores = score_margins(task, validation, test, margins(model, x))
+                asked = x_for_trees if learner in TREE_LEARNERS else x
+                scores = score_margins(task, validation, test, margins(model, asked))
         for (scope, subset), row in zip(tests, scores, strict=True):
             about = {"learner": learner, "scope": scope, "subset": subset}
             size = {"removed": len(removed), "train_rows": len(train)}

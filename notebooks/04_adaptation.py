@@ -35,7 +35,7 @@ from nids_lib import present
 from nids_lib.methods.adaptation import scales_and_shifts
 from nids_lib.methods.metrics import class_shares
 from nids_lib.methods.mlp import batches, descend
-from nids_lib.present import listing
+from nids_lib.present import variant_listing
 from nids_lib.studies.claims import (
     MATTERS,
     both_ways,
@@ -274,7 +274,7 @@ called["(target's truth)"] = pair.truth("forward")
 shares = {
     name: class_shares(labels, len(pair.families)) for name, labels in called.items()
 }
-here.table(pd.DataFrame(shares, index=pair.families).T)
+here.table(pd.DataFrame(shares, index=pair.families).T.rename_axis("variant"))
 
 # %% [markdown]
 # ## Does any of it help?
@@ -296,7 +296,7 @@ for origin, scores in present.results(run, "adaptation"):
         "direction"
     ):
         better = sum(gains["difference"].round(2) > MATTERS)
-        sure = listing(gains.query("low > 0")["variant"])
+        sure = variant_listing(gains.query("low > 0")["variant"])
         origin.say(
             f"the mean gain exceeds {MATTERS} for {better} of the {len(gains) - 1} variants. "
             f"The interval lies wholly above zero for {sure}.",

@@ -35,7 +35,7 @@ from nids_lib import present
 from nids_lib.data.features import AUDIT_FAMILIES, FEATURES
 from nids_lib.methods.scaling import fit_scaler
 from nids_lib.methods.views import RATIOS, RATIOS_NEED, align
-from nids_lib.present import listing, table
+from nids_lib.present import listing, table, variant_listing
 from nids_lib.studies.claims import (
     MATTERS,
     claim,
@@ -239,7 +239,7 @@ for origin, scores in present.results(run, "scale_free"):
     sentence = f"{len(blind)} of these {len(scores)} trials are blind."
     if len(blind):
         sentence += (
-            f" They belong to {listing(blind['variant'].unique())}, and have a mean ATC of "
+            f" They belong to {variant_listing(blind['variant'].unique())}, and have a mean ATC of "
             f"{blind['atc'].mean():.3f} at an accuracy of {blind['accuracy'].mean():.2f}."
         )
     origin.say(sentence)

@@ -36,7 +36,7 @@ from nids_lib.methods.adaptation import scales_and_shifts
 from nids_lib.methods.metrics import macro_f1
 from nids_lib.methods.mlp import descend
 from nids_lib.methods.streaming import Adapter, run_stream
-from nids_lib.present import listing
+from nids_lib.present import listing, variant_listing
 from nids_lib.studies.claims import MATTERS
 from nids_lib.studies.loop import each_split
 from nids_lib.studies.newer_variants import ONLINE, stream
@@ -215,8 +215,8 @@ for origin, scores in present.results(run, "newer_methods"):
     methods = f1.drop(CONTROLS, errors="ignore")
     for control in f1.index.intersection(["mlp_source", "mlp_bn", "port_only"]):
         is_ahead = (methods - f1.loc[control] > MATTERS).all(axis=1)
-        ahead = listing(methods.index[is_ahead], "no method")
-        origin.say(f"against *{listing([control])}*, {ahead}.")
+        ahead = variant_listing(methods.index[is_ahead], "no method")
+        origin.say(f"against *{present.readable(control)}*, {ahead}.")
 
 # %% [markdown]
 # ## Attacks come in bursts

@@ -206,6 +206,7 @@ run.save("cka", pd.DataFrame(rows, columns=["shift", "variant", "layer", "cka"])
 for origin, alignment in present.results(run, "cka"):
     years = f"{origin.direction_labels['forward']}, matched"
     alignment = alignment.replace({"this run's years, matched": years})
+    alignment = present.with_names(alignment)
     figure, axes = plt.subplots(1, 3, figsize=(9, 3.6), sharey=True)
     for axis, (shift, rows) in zip(
         axes, alignment.groupby("shift", sort=False), strict=True

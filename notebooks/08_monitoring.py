@@ -218,7 +218,7 @@ for origin, scores in present.results(run, "variants"):
     figure, axes = present.panels(
         origin, height=1.6 + 0.25 * scores["variant"].nunique()
     )
-    for direction, rows in scores.groupby("direction"):
+    for direction, rows in present.with_names(scores).groupby("direction"):
         axis = axes[direction]
         mean = rows.groupby("variant", sort=False)[list(marks)].mean()
         axis.hlines(
@@ -253,7 +253,7 @@ for origin, scores in present.results(run, "variants"):
                 "label": origin.direction_labels[direction],
             }
             axis.plot(rows["accuracy"], rows[monitor], marker, **style)
-        axis.set(title=monitor, xlabel="true accuracy")
+        axis.set(title=present.readable(monitor), xlabel="true accuracy")
         axis.set(xlim=(0, 1), ylim=(0, 1.03))
     figure.axes[0].set_ylabel("estimated accuracy")
     present.legend_below(figure)
@@ -281,7 +281,7 @@ for origin, scores in present.results(run, "variants"):
         "mean absolute error": errors.abs().mean(),
         "rank correlation": estimates.corrwith(sixteen["accuracy"], method="spearman"),
     }
-    origin.table(pd.DataFrame(quality))
+    origin.table(pd.DataFrame(quality).rename(present.readable))
 
 # %% [markdown]
 # ## Let the dashboard choose
@@ -321,7 +321,7 @@ for origin, picks in present.results(run, "selection"):
     audit = picks.groupby(["pool", "selector"], sort=False).apply(summarize)
     audit["p_value"] = audit["p_value"].map(lambda p: "< 0.001" if p < 0.001 else p)
     audit = audit.astype({"trials": int, "best": int, "blind": int})
-    origin.table(audit, digits=3)
+    origin.table(audit.rename(present.readable, level="selector"), digits=3)
 
     favourites = picks.query("pool == 'every variant' and selector == 'atc'")
     chosen = favourites["chosen"].map(present.readable).value_counts()
@@ -408,7 +408,7 @@ for origin, bins in present.results(run, "confidences"):
     for axis, family in zip(axes[:, 0], families, strict=True):
         axis.set_ylabel(family, rotation=0, ha="right", va="center")
     for top, bottom, name in zip(axes[0], axes[-1], names, strict=True):
-        top.set_title(name)
+        top.set_title(present.readable(name))
         bottom.set_xlabel("confidence")
     present.legend_below(figure)
     origin.show(

@@ -35,7 +35,7 @@ from scipy.stats import norm
 import nids_lib
 from nids_lib import present
 from nids_lib.errors import Unavailable
-from nids_lib.present import listing
+from nids_lib.present import listing, variant_listing
 from nids_lib.studies.claims import (
     both_ways,
     claim,
@@ -238,7 +238,7 @@ run.save("conformal", health.merge(each_split(score_sets, pair, settings, varian
 style = {"vmin": 0, "vmax": 1, "cmap": "Blues", "cbar": False, "annot_kws": {"size": 9}}
 for origin, scores in present.results(run, "conformal"):
     coverage = present.per_family(scores, "coverage", ["direction", "variant"])
-    coverage = coverage.pivot_table(
+    coverage = present.with_names(coverage).pivot_table(
         "coverage", ["direction", "variant"], "family", sort=False
     )
     figure, axes = present.panels(origin, height=2 + 0.24 * scores["variant"].nunique())
@@ -275,7 +275,7 @@ for origin, scores in present.results(run, "conformal"):
     figure, axes = present.panels(
         origin, height=1.8 + 0.22 * scores["variant"].nunique()
     )
-    for direction, rows in scores.groupby("direction"):
+    for direction, rows in present.with_names(scores).groupby("direction"):
         axis = axes[direction]
         mean = rows.groupby("variant", sort=False).mean(numeric_only=True)
         empty = mean["empty_sets"]
@@ -304,7 +304,7 @@ for origin, scores in present.results(run, "conformal"):
     else:
         origin.say(
             f"of the {len(blind)} blind trials, {len(silent)} abstain no more than at home, and "
-            f"so raise no alarm. Their variants: {listing(silent['variant'].unique())}."
+            f"so raise no alarm. Their variants: {variant_listing(silent['variant'].unique())}."
         )
 
 # %% [markdown]
@@ -335,7 +335,7 @@ for origin, scores in present.results(run, "conformal"):
         mean = rows.groupby("variant", sort=False).mean(numeric_only=True)
         mean = mean.round(2)  # As in the table.
         trusted = mean.query("abstention <= 0.9 and accepted_accuracy >= 1 - alpha")
-        origin.say(f"trusted variants: {listing(trusted.index)}.", direction)
+        origin.say(f"trusted variants: {variant_listing(trusted.index)}.", direction)
 
 # %% [markdown]
 # A *risk–coverage curve* drops the sets and asks the same at every workload: accept the most
@@ -365,7 +365,7 @@ run.save("risk_coverage", each_split(risk_curve, pair, settings, variants).round
 
 # %% tags=["hide-input"]
 for origin, curves in present.results(run, "risk_coverage"):
-    curves["variant"] = curves["variant"].map(present.readable)
+    curves = present.with_names(curves)
     bands = curves.groupby(["direction", "variant", "accepted"])["risk"]
     bands = bands.agg(["mean", "min", "max"]).round(3).reset_index()
     bands = bands.replace({"direction": origin.direction_labels})

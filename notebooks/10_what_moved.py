@@ -449,7 +449,7 @@ for origin, division in present.results(run, "attribution"):
     figure, axes = present.panels(origin, height=4.8)
     seeds = {"dodge": True, "jitter": False, "size": 2.5, "legend": False}
     black = ["black"] * division["variant"].nunique()
-    for direction, rows in division.groupby("direction"):
+    for direction, rows in present.with_names(division).groupby("direction"):
         place = {
             "x": "macro_f1_lost",
             "y": "cause",

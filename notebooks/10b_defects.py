@@ -32,7 +32,7 @@ import nids_lib
 from nids_lib import present
 from nids_lib.data.duplicates import row_hashes
 from nids_lib.methods.views import align, ranks, ratios
-from nids_lib.present import listing
+from nids_lib.present import listing, variant_listing
 from nids_lib.studies.claims import MATTERS, OVERRATES, mean_of
 from nids_lib.studies.parts import ALIGNED, RANK, RANK_RATIO
 from nids_lib.studies.protocol import DuplicatesTogether
@@ -271,7 +271,7 @@ for origin, scores in present.results(run, "fragility"):
         if (seeds := f1["top"].shape[1]) > 1:
             by_seed = f1["top"].corr("kendall").to_numpy()[np.triu_indices(seeds, 1)]
             sentence += f", and between seeds {by_seed.mean():.2f}"
-        winners = listing(f1.idxmax().unique())
+        winners = variant_listing(f1.idxmax().unique())
         origin.say(f"{sentence}. First in at least one ranking: {winners}.", direction)
 
 # %% [markdown]

@@ -1,6 +1,5 @@
 # The everyday size. A setting that a file leaves out keeps its default; the report's
 # "Settings" page and `nids-report --list-settings` list them all.
-# seeds: 3 on your flows, and 2 on simulated ones
 caps:
   benign: 6000
   attack: 3000

@@ -124,6 +124,8 @@ class Repaired:
         """A probability for each of `classes_` (flows, classes)."""
         if not isinstance(features, pd.DataFrame):
             features = pd.DataFrame(features, columns=self.features)
+        if not len(features):  # A quiet minute has no flows.
+            return np.zeros((0, len(self.classes_)))
         flows = Flows(features)
         if absent := [name for name in self.features if name not in flows.features]:
             raise InputError(f"The table lacks features that the repair uses: {listed(absent)}.")

@@ -15,7 +15,7 @@ from nids_lib.data.fields import Indices, as_bytes, cell_text
 from nids_lib.data.labels import specificity
 from nids_lib.data.layouts import CIC, OWN_TABLE, Columns
 from nids_lib.data.schema import DETAILS, column_key, listed, plain
-from nids_lib.data.times import timestamps
+from nids_lib.data.times import Habits, timestamps
 from nids_lib.errors import InputError
 
 LARGEST = float(np.finfo(np.float32).max)  # Most models compute in float32, where more is infinite.
@@ -33,12 +33,19 @@ class Parsed:
     warnings: list[str]
 
 
-def parse(columns: Columns, chunks: Iterator[list[pa.Array]], lines: pd.Index, unit: str) -> Parsed:
+def parse(
+    columns: Columns,
+    chunks: Iterator[list[pa.Array]],
+    lines: pd.Index,
+    unit: str,
+    habits: Habits | None = None,
+) -> Parsed:
     """Read the cells of one file or table.
 
     columns      what its header means
     chunks       some rows at a time, as the cells of each column
     lines, unit  where each row stands, and whether that is called a line or a row
+    habits       how the file writes dates, if these rows are too few to tell
     """
     layout, first = columns.layout, next(chunks)
     numbers = Numbers(layout.unset)
@@ -67,7 +74,7 @@ def parse(columns: Columns, chunks: Iterator[list[pa.Array]], lines: pd.Index, u
     for name in ("src_port", "protocol"):
         details[name] = codes(details[name])
     written = details["timestamp"].count()
-    details["timestamp"] = timestamps(details["timestamp"], layout.unpadded_microseconds)
+    details["timestamp"] = timestamps(details["timestamp"], layout.unpadded_microseconds, habits)
     details = details.assign(line=lines.to_flat_index()).reindex(columns=["file", "line", *DETAILS])
 
     table = pd.DataFrame(values.T, columns=list(features), copy=False)

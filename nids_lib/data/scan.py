@@ -89,9 +89,14 @@ class CsvScan:
             yield Batch(lines, first_line, np.flatnonzero(is_flow), labels, codes[is_flow])
 
     def cells(self, lines: pa.Array) -> list[pa.Array]:
+        return self._block(lines).columns(list(range(self._width)))
+
+    def column(self, lines: pa.Array, position: int) -> pa.Array:
+        return self._block(lines).column(position)
+
+    def _block(self, lines: pa.Array) -> Block:
         joined = pc.binary_join(pa.LargeListArray.from_arrays([0, len(lines)], lines), _NOTHING)
-        block = Block(joined[0].as_py(), self._dialect.separator)
-        return block.columns(list(range(self._width)))
+        return Block(joined[0].as_py(), self._dialect.separator)
 
     def _blocks(self) -> Iterator[tuple[Block, bool]]:
         """Blocks of whole lines, and whether the file ended in the middle of this one."""
@@ -185,6 +190,9 @@ class ArrowScan:
 
     def cells(self, lines: pa.RecordBatch) -> list[pa.Array]:
         return lines.columns
+
+    def column(self, lines: pa.RecordBatch, position: int) -> pa.Array:
+        return lines.column(position)
 
 
 def _json_batches(file: IO[bytes]) -> pa.RecordBatchReader:

@@ -1,6 +1,7 @@
 """Every flow of some files, a part at a time, whatever its label says."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,12 +9,14 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from nids_lib.cache import cached
 from nids_lib.data import units
 from nids_lib.data.flows import Flows
 from nids_lib.data.layouts import NoLabelColumn
-from nids_lib.data.parse import parse
+from nids_lib.data.parse import parse, texts
 from nids_lib.data.scan import Scan, open_scan
-from nids_lib.data.sources import Paths, find_sources
+from nids_lib.data.sources import Paths, Source, find_sources
+from nids_lib.data.times import Habits, local_dates
 from nids_lib.errors import InputError
 
 PART_CELLS = 3_000_000
@@ -42,12 +45,8 @@ class FlowFiles:
         """All flows, or only the sorted `rows`, without labels and indexed by position."""
         start = 0
         for source in find_sources(self.path):
-            with source.open() as file:
-                try:
-                    scan = open_scan(file, self.label, self.time)
-                except NoLabelColumn:
-                    file.seek(0)
-                    scan = open_scan(file, None, self.time)
+            habits = _habits(source, self.label, self.time)
+            with _scanning(source, self.label, self.time) as scan:
                 waiting: list[Lines] = []
                 for batch in scan:
                     chosen = np.arange(len(batch.flows))
@@ -60,10 +59,10 @@ class FlowFiles:
                     if rows is not None and start > rows[-1]:
                         break
                     if sum(len(each[1]) for each in waiting) * len(scan.columns.names) > PART_CELLS:
-                        yield _parsed(source.name, scan, waiting)
+                        yield _parsed(source.name, scan, waiting, habits)
                         waiting = []
                 if waiting:
-                    yield _parsed(source.name, scan, waiting)
+                    yield _parsed(source.name, scan, waiting, habits)
         if not start:
             raise InputError("The target has a header but no flows.")
 
@@ -77,9 +76,37 @@ class FlowFiles:
         return _unlabelled(list(dict.fromkeys(tables["details"]["file"])), **tables)
 
 
-def _parsed(name: str, scan: Scan, waiting: list[Lines]) -> Flows:
+@contextmanager
+def _scanning(source: Source, label: str | None, time: str | None) -> Iterator[Scan]:
+    with source.open() as file:
+        try:
+            scan = open_scan(file, label, time)
+        except NoLabelColumn:
+            file.seek(0)
+            scan = open_scan(file, None, time)
+        yield scan
+
+
+@cached
+def _habits(source: Source, label: str | None, time: str | None) -> Habits | None:
+    """A file's last line may show how to read its first, so dates such as 02/03 take a pass."""
+    habits = None
+    with _scanning(source, label, time) as scan:
+        if (position := scan.columns.details.get("timestamp")) is None:
+            return None
+        for batch in scan:
+            written = texts(scan.column(batch.lines.take(batch.flows), position).unique())
+            dates = local_dates(written.drop_null().to_pandas())
+            if habits is None and dates.empty:
+                break
+            habits = (habits or Habits()).after(dates)
+    return habits
+
+
+def _parsed(name: str, scan: Scan, waiting: list[Lines], habits: Habits | None) -> Flows:
     lines, numbers, positions = zip(*waiting, strict=True)
-    parsed = parse(scan.columns, map(scan.cells, lines), pd.Index(np.hstack(numbers)), scan.unit)
+    places = pd.Index(np.hstack(numbers))
+    parsed = parse(scan.columns, map(scan.cells, lines), places, scan.unit, habits)
     units.harmonize(parsed.features)
     index = pd.Index(np.hstack(positions))
     return _unlabelled(

@@ -1,6 +1,7 @@
 """From the ways in which exporters write a moment to timestamps."""
 
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,8 +10,33 @@ import pyarrow as pa
 _CLOCKS = ("%H:%M:%S", "%H:%M", "%I:%M:%S %p", "%I:%M %p", "%H:%M:%S.%f")
 
 
-def timestamps(text: pd.Series, unpadded_microseconds: bool) -> np.ndarray:
-    """Dates, or counts since 1970; missing where a time cannot be read."""
+class Habits(NamedTuple):
+    """What some dates prove about how their file writes all of them."""
+
+    month_first: bool = False  # Exporters write the day first, so it takes a date that cannot be.
+    whole_clock: bool = False  # It has 24 hours, or AM and PM.
+
+    def after(self, text: pd.Series) -> "Habits":
+        """With what this `text` proves too."""
+        local = local_dates(text)
+        month_first = local.str.match(r"\d+/(?:1[3-9]|[23]\d)/").any()
+        whole_clock = local.str.contains(r"[mM]$| (?:0?0|1[3-9]|2\d):").any()
+        return Habits(self.month_first or month_first, self.whole_clock or whole_clock)
+
+
+def local_dates(text: pd.Series) -> pd.Series:
+    """Those of the `text` that start with the day or the month, with slashes between the two."""
+    start = r"^(\d\d?)[./-](\d\d?)[./-]"
+    return text[text.str.match(start, na=False)].str.replace(start, r"\1/\2/", regex=True)
+
+
+def timestamps(
+    text: pd.Series, unpadded_microseconds: bool = False, habits: Habits | None = None
+) -> np.ndarray:
+    """Dates, or counts since 1970; missing where a time cannot be read.
+
+    `habits` are those of the whole file, if the `text` is only a part of it.
+    """
     # Most files have plain ISO dates or plain counts throughout, which Arrow reads far faster.
     cells = pa.array(text, pa.large_string())
     with suppress(pa.ArrowInvalid):
@@ -23,7 +49,8 @@ def timestamps(text: pd.Series, unpadded_microseconds: bool) -> np.ndarray:
     written = pd.Series(distinct).str.upper().str.removesuffix(" UTC")
     is_count = written.str.fullmatch(r"\d+([.,]\d*)?(E\+?\d+)?")
     counts = written[is_count].str.replace(",", ".").astype(float)
-    times = pd.concat([_since_1970(counts, unpadded_microseconds), _dates(written[~is_count])])
+    dates = _dates(written[~is_count], habits or Habits().after(written))
+    times = pd.concat([_since_1970(counts, unpadded_microseconds), dates])
     return times.reindex(rows).to_numpy()
 
 
@@ -37,19 +64,16 @@ def _since_1970(counts: pd.Series, unpadded_microseconds: bool) -> pd.Series:
     return pd.to_datetime(seconds * 1e6 + rest, unit="us").dt.as_unit("us")
 
 
-def _dates(text: pd.Series) -> pd.Series:
-    """ISO or day-first dates."""
+def _dates(text: pd.Series, habits: Habits) -> pd.Series:
     is_iso = text.str.match(r"\d{4}\D", na=False)
     iso = pd.to_datetime(text[is_iso], format="ISO8601", errors="coerce", utc=True)
-    local = text[~is_iso].dropna().str.replace(r"^(\d+)[.-](\d+)[.-]", r"\1/\2/", regex=True)
-    # Exporters write the day first. Only a date that cannot be day-first shows otherwise.
-    month_first = local.str.match(r"\d+/(?:1[3-9]|[23]\d)/").any()
-    date = "%m/%d/%Y" if month_first else "%d/%m/%Y"
+    local = local_dates(text)
+    date = "%m/%d/%Y" if habits.month_first else "%d/%m/%Y"
     times = pd.Series(pd.NaT, index=local.index, dtype="datetime64[us]")
     for clock in _CLOCKS:
         left = local[times.isna()]
         times.loc[left.index] = pd.to_datetime(left, format=f"{date} {clock}", errors="coerce")
-    if not local.str.contains("[mM]$").any() and times.dt.hour.dropna().between(1, 12).all():
+    if not habits.whole_clock:
         # The two corpora use a 12-hour clock with no AM or PM, and were captured by day.
         afternoon = times.dt.year.isin([2017, 2018]) & (times.dt.hour < 7)
         times = times.mask(afternoon, times + pd.Timedelta(hours=12)).mask(times.dt.year == 1970)

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.spatial import KDTree
 from sklearn.ensemble import RandomForestClassifier
-from sklearn.neighbors import NearestNeighbors
 
 from nids_lib.methods.scaling import signed_log
 
@@ -103,16 +103,20 @@ class RobustDetector:
 
     experts: Experts
     forest: RandomForestClassifier
-    memory: NearestNeighbors
+    memory: KDTree
     near: pd.Series
     lend: Lend | None
 
     def familiar(self, x: np.ndarray) -> np.ndarray:
         """Whether most flows of each flow's service lie near a training flow."""
         service = self.experts.services(x)
-        distance = self.memory.kneighbors(_logs(x))[0][:, 0]
-        close = pd.Series(distance <= self.near.reindex(service).to_numpy())
-        return close.groupby(service).transform("mean").to_numpy() > 0.5
+        familiar = np.zeros(len(x), bool)
+        for port, near in self.near.items():
+            rows = service == port
+            # With a limit, the search can leave out most of the tree.
+            distance, _ = self.memory.query(_logs(x[rows]), distance_upper_bound=near)
+            familiar[rows] = np.isfinite(distance).sum() > rows.sum() / 2
+        return familiar
 
     def predict_proba(self, x: np.ndarray) -> np.ndarray:
         portable = self.experts.predict_proba(x)
@@ -143,8 +147,9 @@ def fit_robust(
     experts = _fit_experts(as_table(x, features), y, seed, describe, blur)
     forest = RandomForestClassifier(30, class_weight="balanced", random_state=seed)
     kept = x[np.random.default_rng(seed).permutation(len(x))[:REMEMBERED_FLOWS]]
-    memory = NearestNeighbors(n_neighbors=1).fit(_logs(kept))
-    distances = pd.Series(memory.kneighbors()[0][:, 0]).groupby(experts.services(kept))
+    memory = KDTree(_logs(kept))
+    to_nearest_other = memory.query(memory.data, k=2)[0][:, 1]
+    distances = pd.Series(to_nearest_other).groupby(experts.services(kept))
     # The margin keeps exact copies near, whatever the rounding of their distance.
     near = distances.quantile(USUAL_DISTANCE) + 1e-3
     return RobustDetector(experts, forest.fit(_logs(x), y), memory, near, lend)

@@ -9,7 +9,7 @@ import seaborn as sns
 from matplotlib.figure import Figure
 
 from nids_lib.present.figures import BLUE, GREY, legend_below, panels
-from nids_lib.present.names import readable
+from nids_lib.present.names import readable, with_names
 from nids_lib.present.origins import Origin
 from nids_lib.studies.differences import paired_differences
 
@@ -50,6 +50,7 @@ def dots(origin: Origin, rows: pd.DataFrame, x: str, y: str, hue: str) -> Figure
     y    the column of names, each of which gets a band
     hue  the column that decides a mark's colour
     """
+    rows = with_names(rows)
     names = rows[y].unique()
     figure, axes = panels(origin, height=1.8 + 0.1 * len(names) * (1 + rows[hue].nunique()))
     marks = {"dodge": True, "jitter": False, "alpha": 0.7, "size": 6, "order": names}

@@ -11,10 +11,8 @@ from IPython.display import display
 from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.text import Text
 
 from nids_lib.data.features import KNOWN_FAMILIES
-from nids_lib.present.names import NAMES, readable
 
 if TYPE_CHECKING:
     from nids_lib.present.origins import Origin
@@ -76,22 +74,16 @@ def legend_below(figure: Figure, columns: int = 4) -> None:
     figure.legend(entries.values(), entries.keys(), loc="outside lower center", ncols=columns)
 
 
-def _for_readers(figure: Figure) -> None:
-    """Put readable names for code names, and plain numbers for powers of ten."""
+def _plain_log_ticks(figure: Figure) -> None:
     for axis in (each for axes in figure.axes for each in (axes.xaxis, axes.yaxis)):
         if isinstance(axis.get_major_formatter(), ticker.LogFormatter):  # It writes mathtext.
             axis.set_major_formatter("{x:,g}")
             axis.set_minor_formatter(ticker.NullFormatter())
-        labels = [label.get_text() for label in axis.get_ticklabels()]
-        if NAMES.keys() & labels:
-            axis.set_ticks(axis.get_ticklocs(), [readable(label) for label in labels])
-    for words in figure.findobj(Text):
-        words.set_text(readable(words.get_text()))
 
 
 def show(figure: Figure, alt: str) -> None:
     """Show a `figure`, described by `alt`, on a white ground that stays legible on a dark page."""
-    _for_readers(figure)
+    _plain_log_ticks(figure)
     svg = io.StringIO()
     figure.savefig(svg, format="svg", dpi=130, facecolor="white", metadata={"Date": None})
     plt.close(figure)

@@ -1,6 +1,6 @@
 """What tables, figures and sentences call the variants and scores. Saved tables keep the code."""
 
-from typing import Any
+import pandas as pd
 
 NAMES = {
     "hgb_source": "HGB",
@@ -42,6 +42,19 @@ NAMES = {
 }
 
 
-def readable(name: Any) -> Any:
-    """The name for readers of a variant or score with this code `name`; anything else as it is."""
-    return NAMES.get(name, name) if isinstance(name, str) else name
+def readable(name: str) -> str:
+    """The name for readers of a variant or score with this code `name`; any other as it is."""
+    return NAMES.get(name, name)
+
+
+def with_names(frame: pd.DataFrame) -> pd.DataFrame:
+    """The `frame` with readable names in each column or level that is called "variant".
+
+    Others stay as they are, since a reader's family or feature may share a name with a variant.
+    """
+    for axis in ("index", "columns"):
+        if "variant" in getattr(frame, axis).names:
+            frame = frame.rename(NAMES, axis=axis, level="variant")
+    if "variant" in list(frame):
+        frame = frame.replace({"variant": NAMES})
+    return frame

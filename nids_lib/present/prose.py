@@ -27,13 +27,19 @@ def text(value: object) -> str:
 
 def listing(names: Iterable[object], none: str = "none") -> str:
     """The `names` as "a, b and c", safe to put into Markdown; the word `none` if there are none."""
-    *first, last = [text(readable(name)) for name in names] or [none]
+    *first, last = [text(name) for name in names] or [none]
     comma = "; " if "," in "".join([*first, last]) else ", "  # A name may hold commas.
     return f"{comma.join(first)} and {last}" if first else last
+
+
+def variant_listing(names: Iterable[str], none: str = "none") -> str:
+    """A `listing` of the variants with these code `names`, or the word `none`."""
+    return listing(map(readable, names), none)
 
 
 def left_out(variants: Iterable["Variant"], pair: "Pair") -> None:
     """Name those of the `variants` that need a feature which the `pair` lacks, if there are any."""
     names = [each.name for each in variants if not each.runs_on(pair)]
     if names:
-        say(f"Left out, for lack of the features that they read: {listing(names)}.", exact=True)
+        listed = variant_listing(names)
+        say(f"Left out, for lack of the features that they read: {listed}.", exact=True)

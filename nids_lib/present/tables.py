@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import pandas as pd
 from IPython.display import display
 
-from nids_lib.present.names import NAMES
+from nids_lib.present.names import with_names
 
 
 def show_html(markup: str) -> None:
@@ -22,7 +22,7 @@ def table(
     """
     frame = pd.DataFrame(frame)
     numbered = isinstance(frame.index, pd.RangeIndex) and frame.index.name is None
-    frame = frame.rename(index=NAMES, columns=NAMES)
+    frame = with_names(frame)
     with pd.option_context("display.max_colwidth", None):
         markup = frame.to_html(
             border=0, index=not numbered, na_rep="–", float_format=lambda x: f"{x:z,.{digits}f}"

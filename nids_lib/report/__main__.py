@@ -94,7 +94,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So `kill` stops the kernels too.
     overrides = dict(options.set) | ({"labels": options.labels} if options.labels else {})
     try:
-        settings = load_settings(options.params, overrides)
+        settings = load_settings(options.params, overrides, simulated=options.source is None)
         if options.list_settings:
             _print_settings(settings)
             return 0

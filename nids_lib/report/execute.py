@@ -4,6 +4,7 @@ import gc
 import multiprocessing
 import multiprocessing.connection
 import os
+import signal
 import sys
 import threading
 from collections.abc import Mapping
@@ -20,27 +21,7 @@ from threadpoolctl import threadpool_limits
 from nids_lib.parallel import OBJECTS_PER_COLLECTION
 from nids_lib.paths import NOTEBOOKS
 from nids_lib.report import opened
-
-# These take longer to import than most chapters take to run. Where forking is safe, one process
-# imports them, and every kernel starts as a fresh copy of it.
-SHARED_IMPORTS = [
-    "altair", "ipykernel.kernelapp", "papermill", "pandas", "pydantic", "seaborn",
-    "sklearn.ensemble", "torch", "torch._dynamo",
-]  # fmt: skip
-CAN_FORK = sys.platform == "linux"
-
-
-def start(
-    folder: Path, parameters: Mapping[str, Any], environment: Mapping[str, str], ours: list[str]
-) -> BaseProcess:
-    """Start to run `folder`/in.ipynb into out.ipynb. Files in the folders `ours` go unwatched."""
-    context: Any = multiprocessing.get_context("forkserver" if CAN_FORK else "spawn")
-    context.set_forkserver_preload(SHARED_IMPORTS)
-    process: BaseProcess = context.Process(
-        target=_run_notebook, args=(folder, parameters, environment, ours)
-    )
-    process.start()
-    return process
+from nids_lib.report.processes import CAN_FORK
 
 
 class _StartedKernel(AsyncKernelManager):
@@ -50,16 +31,16 @@ class _StartedKernel(AsyncKernelManager):
 
 
 def _end_if_it_dies(kernel: BaseProcess, finished: threading.Event) -> None:
-    """papermill would wait for ever on a kernel that it did not start."""
+    """papermill would wait for ever on a kernel that it did not start, so it is killed too."""
     multiprocessing.connection.wait([kernel.sentinel])
     if not finished.is_set():
-        os.write(2, b"DeadKernelError")
-        os._exit(1)
+        os.kill(os.getpid(), signal.SIGTERM)
 
 
-def _run_notebook(
+def run_notebook(
     folder: Path, parameters: Mapping[str, Any], environment: Mapping[str, str], ours: list[str]
 ) -> None:
+    """Run `folder`/in.ipynb into out.ipynb. Files in the folders `ours` go unwatched."""
     os.environ.clear()
     os.environ.update(environment)
     with (folder / "log").open("w") as log:

@@ -20,7 +20,7 @@ from nbformat.v4 import new_markdown_cell
 from nids_lib.cache import cache_folder
 from nids_lib.errors import InputError
 from nids_lib.paths import NOTEBOOKS, REFERENCE
-from nids_lib.report import opened
+from nids_lib.report import opened, processes
 
 MOST_AT_ONCE = 4  # Each holds its own copy of the flows.
 FRONT_PAGE = "00_index"
@@ -71,8 +71,6 @@ def find_scripts(wanted: Sequence[str] = ()) -> list[Script]:
 def _start(
     script: Script, parameters: Mapping[str, Any], folder: Path, build: Path, cores: int
 ) -> BaseProcess:
-    from nids_lib.report.execute import start  # Slow to import, and an unchanged report needs none.
-
     (folder / "results").mkdir(parents=True)
     nbformat.write(script.notebook(), folder / "in.ipynb")
     environment = os.environ | {
@@ -84,17 +82,20 @@ def _start(
     }
     # What these folders hold is part of the notebook's key already.
     ours = [folder, build, REFERENCE, Path(__file__).parents[1], cache_folder() or folder]
-    return start(folder, parameters, environment, [str(path) for path in ours])
+    return processes.start(folder, parameters, environment, [str(path) for path in ours])
 
 
-def _name_a_failure_of_the_machine(script: Script, message: str) -> None:
+def _killed(script: Script) -> InputError:
+    return InputError(
+        f"{script.name}.py was killed, most likely for lack of memory. Lower the caps, or set "
+        "LOKY_MAX_CPU_COUNT=1 to run one notebook at a time. Finished work is cached."
+    )
+
+
+def _raise_if_disk_is_full(message: str) -> None:
+    """An error in another process reaches this one as text."""
     if f"[Errno {errno.ENOSPC}]" in message:
         raise OSError(errno.ENOSPC, message)
-    if re.search("DeadKernelError|TerminatedWorkerError|MemoryError", message):
-        raise InputError(
-            f"{script.name}.py was killed, most likely for lack of memory. Lower the caps, or set "
-            "LOKY_MAX_CPU_COUNT=1 to run one notebook at a time. Finished work is cached."
-        )
 
 
 def _as_far_as_it_ran(script: Script, folder: Path) -> tuple[str, str]:
@@ -117,16 +118,20 @@ def _as_far_as_it_ran(script: Script, folder: Path) -> tuple[str, str]:
                 return nbformat.writes(notebook), error.evalue
             if error.ename == "InputError":
                 raise InputError(f"{place}: {error.evalue}")
-            _name_a_failure_of_the_machine(script, f"{error.ename}: {error.evalue}")
+            if error.ename in ("MemoryError", "TerminatedWorkerError"):
+                raise _killed(script)
+            _raise_if_disk_is_full(error.evalue)
             trace = re.sub(r"\x1b\[[\d;]*m", "", "\n".join(error.traceback))
             raise InputError(f"{place}:\n\n{cell.source}\n\n{trace}")
     log = (folder / "log").read_text()[-2_000:]
-    _name_a_failure_of_the_machine(script, log)
+    _raise_if_disk_is_full(log)
     raise InputError(f"{script.name}.py stopped:\n{log}")
 
 
-def _collect(script: Script, folder: Path, failed: bool) -> Executed:
-    if failed:
+def _collect(script: Script, folder: Path, exit_code: int) -> Executed:
+    if exit_code < 0:  # By a signal.
+        raise _killed(script)
+    if exit_code:
         notebook, stopped = _as_far_as_it_ran(script, folder)
     else:
         notebook, stopped = (folder / "out.ipynb").read_text(encoding="utf-8"), ""
@@ -161,7 +166,7 @@ def execute(
                 time.sleep(0.05)
                 for script in [each for each in running if not running[each][0].is_alive()]:
                     process, started = running.pop(script)
-                    executed = _collect(script, Path(scratch, script.name), process.exitcode != 0)
+                    executed = _collect(script, Path(scratch, script.name), process.exitcode or 0)
                     yield script, executed, time.monotonic() - started
         finally:
             for process, _ in running.values():

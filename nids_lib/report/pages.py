@@ -121,7 +121,7 @@ def _vega_script() -> str:
 
 def build_pages(notebooks: Mapping[str, Executed], run: Run, destination: Path) -> None:
     source_name, target_name = (None, None) if run.simulated else run.names
-    changed = changed_settings(run.settings) | {"seeds": run.settings.seeds}
+    changed = changed_settings(run.settings, run.simulated)
     parameters = {"source": source_name, "target": target_name, "overrides": changed}
     with tempfile.TemporaryDirectory(prefix="nids-") as scratch:
         source, assets = Path(scratch, "source"), Path(scratch, "source", "extra")
@@ -130,7 +130,6 @@ def build_pages(notebooks: Mapping[str, Executed], run: Run, destination: Path) 
         shutil.copytree(SITE / "static", source / "static")
         for script in SITE.glob("*.py"):
             shutil.copy(script, source)
-        (source / "static" / "vega.js").write_text(_vega_script(), encoding="utf-8")
         docs = [page.stem for page in sorted(DOCS.glob("*.md"))]
         for name in docs:
             text = (DOCS / f"{name}.md").read_text(encoding="utf-8")
@@ -151,6 +150,10 @@ def build_pages(notebooks: Mapping[str, Executed], run: Run, destination: Path) 
         if run.simulated:
             options += ["-D", f"html_theme_options.announcement={SIMULATED}"]
         output = Path(scratch, "html")  # myst-nb writes a second folder beside this one.
-        if subprocess.run([sys.executable, "-m", "sphinx", *options, source, output]).returncode:
+        command = [sys.executable, "-m", "sphinx", *options, str(source), str(output)]
+        with subprocess.Popen(command) as sphinx:
+            vega = _vega_script()  # Meanwhile.
+        if sphinx.returncode:
             raise InputError("Sphinx could not build the pages; its message is above.")
+        (output / "_static" / "vega.js").write_text(vega, encoding="utf-8")
         shutil.move(output, destination)

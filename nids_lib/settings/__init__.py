@@ -16,6 +16,14 @@ from nids_lib.settings.grid import Grid
 from nids_lib.settings.models import Adaptation, Training
 from nids_lib.settings.section import Section
 
+# Simulated flows are few and prove nothing, so a run on them does less, unless these are set.
+WHEN_SIMULATED = {
+    "seeds": 2,
+    "training.hgb_iterations": 40,
+    "adaptation.updates": 100,
+    "adaptation.fine_tune_updates": 35,
+}
+
 
 class Caps(Section):
     benign: int = Field(6_000, ge=1, description="Most benign flows kept per year.")
@@ -53,7 +61,7 @@ class Timed(Section):
 
 
 class Settings(Section):
-    seeds: int = Field(3, ge=1, le=100, description="How many seeds. Unset, simulated flows get 2.")
+    seeds: int = Field(3, ge=1, le=100, description="How many seeds.")
     caps: Caps = Caps()
     side_caps: Caps | None = Field(
         None,
@@ -119,19 +127,30 @@ def _one_by_one(overrides: Mapping[str, Any], prefix: str = "") -> Iterator[tupl
             yield dotted, value
 
 
+def _group_of(dotted: str, values: dict[str, Any]) -> tuple[dict[str, Any], str]:
+    """The group in which a setting stands among the nested `values`, and its name there."""
+    *sections, key = dotted.split(".")
+    for section in sections:
+        values = values.setdefault(section, {})
+        if not isinstance(values, dict):
+            raise InputError(f"{dotted}: {section} is not a group of settings")
+    return values, key
+
+
 def load_settings(
-    params: str | Path = "default", overrides: Mapping[str, Any] | None = None
+    params: str | Path = "default",
+    overrides: Mapping[str, Any] | None = None,
+    simulated: bool = False,
 ) -> Settings:
     """Read a file, or a name in params/, then apply overrides like {"caps.benign": 500}."""
     values = _read(params)
     for dotted, value in _one_by_one(overrides or {}):
-        *sections, key = dotted.split(".")
-        place = values
-        for section in sections:
-            place = place.setdefault(section, {})
-            if not isinstance(place, dict):
-                raise InputError(f"{dotted}: {section} is not a group of settings")
-        place[key] = value
+        group, key = _group_of(dotted, values)
+        group[key] = value
+    if simulated:
+        for dotted, value in WHEN_SIMULATED.items():
+            group, key = _group_of(dotted, values)
+            group.setdefault(key, value)
     try:
         return Settings.model_validate(values)
     except ValidationError as error:

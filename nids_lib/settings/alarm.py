@@ -19,7 +19,7 @@ class Effort(Section):
 class SideEffort(Effort):
     seeds: Seeds = Field(1, description="Detectors per pair in those chapters, on simulated flows.")
     draws: Draws = Field(80, description="Shuffled windows per scenario, on simulated flows.")
-    repeats: Draws = Field(2, description="Runs of our queue per detector, on simulated flows.")
+    repeats: Draws = Field(1, description="Runs of our queue per detector, on simulated flows.")
 
 
 class Alarm(Section):

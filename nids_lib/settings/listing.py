@@ -6,7 +6,7 @@ from operator import getitem
 from pathlib import Path
 from typing import Any
 
-from nids_lib.settings import Settings, setting_fields
+from nids_lib.settings import WHEN_SIMULATED, Settings, load_settings, setting_fields
 
 
 def recorded(settings: Settings) -> dict[str, Any]:
@@ -25,13 +25,17 @@ def recorded(settings: Settings) -> dict[str, Any]:
 def settings_rows(settings: Settings) -> list[tuple[str, str, str]]:
     """Each setting's name, value and meaning."""
     values = recorded(settings)
-    return [
-        (name, json.dumps(reduce(getitem, name.split("."), values)), field.description or "")
-        for name, field in setting_fields().items()
-    ]
+    rows = []
+    for name, field in setting_fields().items():
+        meaning = field.description or ""
+        if name in WHEN_SIMULATED:
+            meaning += f" Unset: {field.default}, or {WHEN_SIMULATED[name]} on simulated flows."
+        rows.append((name, json.dumps(reduce(getitem, name.split("."), values)), meaning))
+    return rows
 
 
-def changed_settings(settings: Settings) -> dict[str, Any]:
+def changed_settings(settings: Settings, simulated: bool) -> dict[str, Any]:
     """The settings that differ from their defaults, by dotted name."""
-    rows = zip(settings_rows(settings), settings_rows(Settings()), strict=True)
+    defaults = load_settings(simulated=simulated)
+    rows = zip(settings_rows(settings), settings_rows(defaults), strict=True)
     return {name: json.loads(value) for (name, value, _), (_, usual, _) in rows if value != usual}

@@ -30,7 +30,6 @@ from nids_lib.studies.protocol import Pair, direction_labels, make_pair
 PathLike = str | Path
 Paths = PathLike | Sequence[PathLike]
 
-SIMULATED_SEEDS = 2  # Unless `seeds` is set. Simulated flows prove nothing, so they get fewer.
 UNLABELLED_FLOWS = 200_000  # A sample to describe. The audit reads every flow from the files.
 WIDE_CAPS = {"benign": 300_000, "attack": 50_000}
 
@@ -172,8 +171,9 @@ class Run:
         if self.simulated:
             body = (
                 "<b>Simulated flows.</b> They are built to show the failures, and are no evidence "
-                f"on real traffic. {html.escape(repr(self))} Results marked <i>stored</i> come "
-                "from real flows, and your edits do not change them."
+                f"on real traffic. {html.escape(repr(self))} By default its models train more "
+                "briefly. Results marked <i>stored</i> come from real flows, and your edits do not "
+                "change them."
             )
         return f'<p class="run-banner">{body}</p>'
 
@@ -199,14 +199,13 @@ def start(
         params = lab.get("params", params)
     if source is None and target is None:
         source, target = lab.get("source"), lab.get("target")
-    settings = load_settings(params, lab.get("overrides", {}) | dict(overrides or {}))
+    overrides = lab.get("overrides", {}) | dict(overrides or {})
+    settings = load_settings(params, overrides, simulated=source is None)
     return open_run(settings, source, target)
 
 
 def open_run(settings: Settings, source: Paths | None, target: Paths | None) -> Run:
     if source is None and target is None:
-        if "seeds" not in settings.model_fields_set:
-            settings = settings.with_seeds(SIMULATED_SEEDS)
         first, second = _simulate(**settings.simulation.model_dump())
         years = _capped(first, settings), _capped(second, settings)
         return Run(settings, *years, ("simulated A", "simulated B"), simulated=True)

@@ -12,9 +12,10 @@ import pandas as pd
 from nids_lib import read_flows
 from nids_lib.data.tables import read_result
 from nids_lib.report.__main__ import main
+from nids_lib.studies.claims import VERDICTS
 
 WITH_CLAIMS = ["00", "01", "02", "03", "04", "05", "06", "08", "09"]
-FIRM = ["reproduced", "not reproduced"]
+FIRM = [VERDICTS[True], VERDICTS[False]]
 
 
 def write_halves(path, folder, side, random):

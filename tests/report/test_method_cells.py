@@ -57,7 +57,7 @@ def as_saved(table, folder):
 
 def test_every_method_cell_is_visible_and_has_an_edit():
     for script in find_scripts():
-        chapter = script.name.partition("_")[0]
+        chapter = script.number
         pieces = [old for number, _, old, _ in EDITS if number == chapter]
         for cell in code_cells(chapter):
             edited = [old for old in pieces if old in cell.source]

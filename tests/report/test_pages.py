@@ -133,4 +133,5 @@ def test_the_pages_and_their_downloads_hold_no_path_of_the_builder(tmp_path, rep
     values = {}
     exec(cell.source, values)
     assert values["source"] == "old.csv"
-    assert load_settings(values["params"], values["overrides"]) == load_settings("test")
+    downloaded = load_settings(values["params"], values["overrides"], simulated=True)
+    assert downloaded == load_settings("test", simulated=True)

@@ -206,3 +206,8 @@ def test_a_two_class_detectors_word_for_an_attack_is_no_new_family():
     sides = traffic([600, 100]), traffic([400, 60], 1)
     source, table = (side.replace({"answer": {"dos": "malicious"}}) for side in sides)
     assert examined(table, source).with_labels(pd.Series(["malicious"])).new_families == {}
+
+
+def test_the_repair_answers_a_table_without_flows(wormy):
+    start, table = wormy
+    assert rounds(start, table, 1).repaired.predict(table[:0]).shape == (0,)

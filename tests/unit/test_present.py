@@ -47,3 +47,16 @@ def test_every_variant_has_a_readable_name_of_its_own_and_the_key_lists_it():
 def test_twenty_families_of_ones_own_get_twenty_colours():
     families = ["benign", "dos", *(f"attack {n}" for n in range(20))]
     assert len(set(present.family_colours(families).values())) == len(families)
+
+
+def test_a_family_that_shares_a_variants_name_keeps_it(monkeypatch):
+    shown = []
+    for module in (present.tables, present.figures):
+        monkeypatch.setattr(module, "display", lambda bundle, **_: shown.append(bundle))
+    rows = pd.DataFrame({"direction": "forward", "variant": "hgb_em", "family": ["robust", "doc"]})
+    rows["recall"] = 0.5
+    present.table(rows.pivot_table("recall", "family", "variant"))
+    present.show(present.dots(present.stored(), rows, "recall", "family", "variant"), "dots")
+    for markup in (shown[0]["text/html"], shown[1]["image/svg+xml"]):
+        assert all(f">{name}<" in markup for name in ("robust", "doc", "HGB + EM"))
+    assert present.listing(["robust", "doc"]) == "robust and doc"

@@ -10,6 +10,7 @@ import pytest
 from nids_lib.data.features import FEATURES
 from nids_lib.data.reader import read_flows
 from nids_lib.data.schema import IDLE, TIMES
+from nids_lib.data.stream import FlowFiles
 from nids_lib.errors import InputError
 from tests.unit.flow_files import LAYOUTS, assert_features, invent, save, to_text, with_cell
 
@@ -222,3 +223,18 @@ def test_an_archive_beside_its_own_files_is_not_read_twice(tmp_path):
 def test_bad_arguments(tmp_path, arguments, cause):
     with pytest.raises(InputError, match=cause):
         read_flows(save(tmp_path, CLEAN), **arguments)
+
+
+@pytest.mark.parametrize(
+    ("first", "last", "meant"),
+    [
+        ("03/02/2024 08:00", "03/13/2024 08:00", "2024-03-02 08:00"),
+        ("03/02/2018 02:00", "03/02/2018 14:00", "2018-02-03 02:00"),
+        ("03/02/2018 02:00", "03/02/2018 03:00", "2018-02-03 14:00"),
+    ],
+)
+def test_a_file_read_in_parts_has_one_way_of_writing_dates(tmp_path, first, last, meant):
+    rows = [f"{time},1,2,3" for time in [first] * 300_000 + [last]]
+    (tmp_path / "a.csv").write_text("\n".join(["timestamp,a,b,c", *rows]))
+    first_flow = FlowFiles(tmp_path / "a.csv").take(np.array([0]))
+    assert first_flow.details["timestamp"].tolist() == [pd.Timestamp(meant)]

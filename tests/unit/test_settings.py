@@ -64,3 +64,10 @@ def test_a_notebook_in_jupyterlab_gets_the_cache_keys_of_the_report(params):
     in_report = load_settings(overrides=in_lab.model_dump(mode="json"))
     assert fingerprint(in_lab) == fingerprint(in_report)
     assert fingerprint(in_lab) != fingerprint(load_settings(params, {"training.mlp_epochs": 2}))
+
+
+def test_a_simulated_run_does_less_only_where_nothing_is_set():
+    lighter = load_settings("paper", {"adaptation.updates": 300}, simulated=True)
+    assert (lighter.seeds, lighter.adaptation.updates) == (5, 300)
+    assert lighter.training.hgb_iterations < load_settings("paper").training.hgb_iterations
+    assert lighter.training.batch_size == 1024
