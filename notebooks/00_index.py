@@ -137,10 +137,9 @@ rivals = {
     "port_only": "A lookup of the destination port",
     "robust": "Chapter 11's detector, on all flows, designed with hindsight",
 }
-rivals = f1.filter(list(rivals), axis=0).rename(
-    index=rivals, columns=origin.direction_labels
-)
-origin.table(rivals.rename_axis(index=None, columns="macro-F1"))
+shown = f1.filter(list(rivals), axis=0)
+shown = shown.rename(index=rivals, columns=origin.direction_labels)
+origin.table(shown.rename_axis(index=None, columns="macro-F1"))
 
 # %% [markdown]
 # ### Is it only these two years?

@@ -38,12 +38,8 @@ from nids_lib.data.exporters import differing_columns
 from nids_lib.data.pairing import left_out_features, shared_features
 from nids_lib.data.schema import HEADERS
 from nids_lib.present import listing, table
-from nids_lib.studies.claims import (
-    claim,
-)
-from nids_lib.studies.intervals import (
-    Interval,
-)
+from nids_lib.studies.claims import claim
+from nids_lib.studies.intervals import Interval
 
 # %%
 run = nids_lib.start(params, source, target, overrides)

@@ -45,17 +45,8 @@ from nids_lib.methods.scaling import fit_scaler
 from nids_lib.methods.views import ranks, ratios
 from nids_lib.parallel import run_all
 from nids_lib.present import listing
-from nids_lib.studies.claims import (
-    both_ways,
-    claim,
-    mean_of,
-    trials_of,
-)
-from nids_lib.studies.intervals import (
-    all_of,
-    each_way,
-    over_seeds,
-)
+from nids_lib.studies.claims import both_ways, claim, mean_of, trials_of
+from nids_lib.studies.intervals import all_of, each_way, over_seeds
 from nids_lib.studies.loop import each_split
 from nids_lib.studies.recipe import Variant
 from nids_lib.studies.trials import trial
@@ -161,9 +152,8 @@ def mlp(x, y, classes, seed, training):
     labels = torch.tensor(y)
     weights = len(y) / (classes * np.bincount(y))
     loss = nn.CrossEntropyLoss(torch.tensor(weights).float())
-    optimizer = torch.optim.Adam(
-        module.parameters(), training.learning_rate, fused=True
-    )
+    rate = training.learning_rate
+    optimizer = torch.optim.Adam(module.parameters(), rate, fused=True)
 
     updates = training.mlp_epochs * max(len(x) // training.batch_size, 1)
     for rows in batches(len(x), training.batch_size, updates, seed):
@@ -226,9 +216,8 @@ run.save("confusion", confusion.reset_index(name="flows"))
 # %% tags=["hide-input"]
 for origin, confusion in present.results(run, "confusion"):
     figure, axes = plt.subplots(1, 2, figsize=(8.5, 4.4), sharey=True)
-    for axis, (year, rows) in zip(
-        axes, confusion.groupby("year", sort=False), strict=True
-    ):
+    by_year = confusion.groupby("year", sort=False)
+    for axis, (year, rows) in zip(axes, by_year, strict=True):
         counts = rows.pivot_table("flows", "family", "called", sort=False)
         rates = counts.div(counts.sum(axis=1), axis=0)
         style = {"cmap": "Blues", "annot": True, "fmt": ".2f", "cbar": False}
@@ -312,9 +301,8 @@ def umap_places(x):
     # Copies of a row would be each other's only neighbours, so each is placed once.
     distinct, which = np.unique(fit_scaler(x)(x), axis=0, return_inverse=True)
     k = min(30, len(distinct) - 1)
-    distances, neighbours = (
-        NearestNeighbors(n_neighbors=k).fit(distinct).kneighbors(distinct)
-    )
+    search = NearestNeighbors(n_neighbors=k).fit(distinct)
+    distances, neighbours = search.kneighbors(distinct)
     # About features of UMAP that go unused.
     with warnings.catch_warnings(action="ignore"):
         from umap import UMAP  # Slow to import, and not needed once the map is cached.
@@ -430,9 +418,8 @@ run.save("neighbours", each_split(benign_neighbours, pair, settings))
 
 # %% tags=["hide-input"]
 for origin, neighbours in present.results(run, "neighbours"):
-    rates = present.spread(
-        neighbours, ["direction", "family"], ["same_year", "other_year"]
-    )
+    years = ["same_year", "other_year"]
+    rates = present.spread(neighbours, ["direction", "family"], years)
     rates.columns = ["same year", "other year"]
     rates = rates.unstack("direction").swaplevel(axis=1)
     origin.table(rates[["forward", "reverse"]])

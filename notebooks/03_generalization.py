@@ -54,13 +54,8 @@ from nids_lib.errors import InputError, Unavailable
 from nids_lib.methods.monitors import atc
 from nids_lib.parallel import run_all
 from nids_lib.present import listing
-from nids_lib.studies.claims import (
-    claim,
-)
-from nids_lib.studies.intervals import (
-    all_of,
-    over_seeds,
-)
+from nids_lib.studies.claims import claim
+from nids_lib.studies.intervals import all_of, over_seeds
 
 # %%
 run = nids_lib.start(params, source, target, overrides).under_side_caps()
@@ -473,9 +468,8 @@ def is_plain_forest(model):
     if isinstance(model, ensemble.BaggingClassifier):
         takes_all = model.max_features == 1.0 and not model.bootstrap_features
         return model.estimator is None and takes_all
-    return isinstance(
-        model, ensemble.RandomForestClassifier | ensemble.ExtraTreesClassifier
-    )
+    forests = ensemble.RandomForestClassifier, ensemble.ExtraTreesClassifier
+    return isinstance(model, forests)
 
 
 def margins(model, x):
@@ -486,15 +480,11 @@ def margins(model, x):
         benign, attack = model.centroids_
         towards_attack = attack - benign
         return x @ towards_attack - towards_attack @ (attack + benign) / 2
-    if (
-        isinstance(model, SVC)
-        and model.kernel == "rbf"
-        and isinstance(model.gamma, float)
-    ):
+    is_rbf = isinstance(model, SVC) and model.kernel == "rbf"
+    if is_rbf and isinstance(model.gamma, float):
         # As matrix products, its sum is several times faster.
-        kernels = (
-            rbf_kernel(block, model.support_vectors_, model.gamma) for block in blocks
-        )
+        support = model.support_vectors_
+        kernels = (rbf_kernel(block, support, model.gamma) for block in blocks)
         sums = [kernel @ model.dual_coef_[0] for kernel in kernels]
         return np.concatenate(sums) + model.intercept_[0]
     if is_plain_forest(model):
@@ -637,18 +627,16 @@ def every(direction="forward", seed=0, **fixed):
         "scaling": grid.scalings,
         "damage": grid.damage,
     }
-    return [
-        Choices(direction, seed, *point) for point in product(*(axes | fixed).values())
-    ]
+    points = product(*(axes | fixed).values())
+    return [Choices(direction, seed, *point) for point in points]
 
 
 def score_grid(all_choices, learners, ranking, other_task=None):
     """A row per setup and test. `run_all` caches the work, and spreads it over the cores."""
     removed = {}
     for direction, damage in {(each.direction, each.damage) for each in all_choices}:
-        removed[direction, damage] = best_features(
-            tasks[direction]["global"], damage, ranking
-        )
+        whole = tasks[direction]["global"]
+        removed[direction, damage] = best_features(whole, damage, ranking)
     calls = []
     for each in all_choices:
         task = other_task or tasks[each.direction][each.task]
@@ -699,9 +687,8 @@ def reweighted(scores, prevalence=None):
     second = scores["subset"].map(PREVALENCE_2018).fillna(PREVALENCE_2018["global"])
     in_first_year = (scores["direction"] == "forward") == (scores["scope"] == "within")
     share = prevalence or first.where(in_first_year, second)
-    false_alarm_rate = (1 + scores["recall"] - 2 * scores["balanced_accuracy"]).round(
-        12
-    )
+    false_alarm_rate = 1 + scores["recall"] - 2 * scores["balanced_accuracy"]
+    false_alarm_rate = false_alarm_rate.round(12)  # So that none is exactly 0.
     precision, f1 = precision_and_f1(scores["corpus_recall"], false_alarm_rate, share)
     return scores.assign(prevalence=share, corpus_precision=precision, corpus_f1=f1)
 
@@ -746,9 +733,8 @@ ACROSS = f"{FIRST} and scope == 'across' and testable"
 for origin, results in present.results(run, "generalization", exact=True):
     sizes = results.query(FIRST).drop_duplicates(["task", "volume"])
     sizes = sizes.set_index(["task", "volume"])
-    rows = (
-        sizes["train_rows"].map("{:,}".format).where(sizes["testable"], "not testable")
-    )
+    rows = sizes["train_rows"].map("{:,}".format)
+    rows = rows.where(sizes["testable"], "not testable")
     origin.table(rows.unstack(sort=False).rename(columns="{:g}%".format))
     setups = results.query("scope == 'within'")
     origin.say(
@@ -817,9 +803,8 @@ def explorer(rows):
     gaps = gaps.mark_text(text="not testable", angle=270, color="grey", y=130)
     title = " + ', ' + ".join(f"chosen_{name}" for name in controls)
     title = alt.Title(alt.ExprRef(f"{title} + ' removed: ' + chosen_metric"))
-    return alt.layer(lines, gaps, title=title, autosize={"resize": True}).add_params(
-        *menus
-    )
+    chart = alt.layer(lines, gaps, title=title, autosize={"resize": True})
+    return chart.add_params(*menus)
 
 
 for origin, results in present.results(run, "generalization"):
@@ -1008,9 +993,8 @@ def rank_correlations(paired):
 # %% tags=["hide-input"]
 for origin, results in present.results(run, "generalization"):
     paired = within_and_across(results.query("seed == 0 or direction == 'reverse'"))
-    paired["kind"] = np.where(
-        paired["learner"].isin(TREE_LEARNERS), "trees", "other learners"
-    )
+    is_tree = paired["learner"].isin(TREE_LEARNERS)
+    paired["kind"] = np.where(is_tree, "trees", "other learners")
     marks = {
         "hue": "kind",
         "hue_order": paired["kind"].unique(),

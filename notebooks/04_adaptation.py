@@ -36,18 +36,9 @@ from nids_lib.methods.adaptation import scales_and_shifts
 from nids_lib.methods.metrics import class_shares
 from nids_lib.methods.mlp import batches, descend
 from nids_lib.present import variant_listing
-from nids_lib.studies.claims import (
-    MATTERS,
-    both_ways,
-    claim,
-    trials_of,
-)
+from nids_lib.studies.claims import MATTERS, both_ways, claim, trials_of
 from nids_lib.studies.differences import paired_differences
-from nids_lib.studies.intervals import (
-    all_of,
-    each_way,
-    over_seeds,
-)
+from nids_lib.studies.intervals import all_of, each_way, over_seeds
 from nids_lib.studies.parts import RAW, fine_tune, hgb, mlp, target_sets
 from nids_lib.studies.recipe import Variant, View
 from nids_lib.studies.scores import score_variants
@@ -168,10 +159,9 @@ def maximize_information(state, anchor, mu):
     return refresh_batchnorm(state)
 
 
-im_uniform = partial(maximize_information, anchor="uniform", mu=settings.adaptation.mu)
-im_prior = partial(
-    maximize_information, anchor="source prior", mu=settings.adaptation.mu
-)
+mu = settings.adaptation.mu
+im_uniform = partial(maximize_information, anchor="uniform", mu=mu)
+im_prior = partial(maximize_information, anchor="source prior", mu=mu)
 
 # %% [markdown]
 # Suppose the model is fully confident, so only the second term is left. Move the anchor below: the
@@ -292,9 +282,8 @@ for origin, scores in present.results(run, "adaptation"):
 
 # %% tags=["remove-input"]
 for origin, scores in present.results(run, "adaptation"):
-    for direction, gains in paired_differences(scores, "hgb_source").groupby(
-        "direction"
-    ):
+    differences = paired_differences(scores, "hgb_source")
+    for direction, gains in differences.groupby("direction"):
         better = sum(gains["difference"].round(2) > MATTERS)
         sure = variant_listing(gains.query("low > 0")["variant"])
         origin.say(
@@ -319,9 +308,9 @@ def attack_recall(scores):
 
 sweep = []
 for anchor in ["uniform", "source prior"]:
-    for mu in [0.1, 1.0, 10.0]:
-        step = partial(maximize_information, anchor=anchor, mu=mu)
-        sweep.append(Variant(f"{anchor} {mu:g}", mlp, ALIGNED, (step,)))
+    for weight in [0.1, 1.0, 10.0]:
+        step = partial(maximize_information, anchor=anchor, mu=weight)
+        sweep.append(Variant(f"{anchor} {weight:g}", mlp, ALIGNED, (step,)))
 
 swept = score_variants(pair, sweep, settings, monitors={})
 swept[["anchor", "μ"]] = swept["variant"].str.rsplit(n=1, expand=True)

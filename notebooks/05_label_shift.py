@@ -35,13 +35,8 @@ from scipy.stats import norm
 import nids_lib
 from nids_lib import present
 from nids_lib.methods.metrics import class_shares, confusion, macro_f1
-from nids_lib.studies.claims import (
-    claim,
-)
-from nids_lib.studies.intervals import (
-    any_of,
-    over_seeds,
-)
+from nids_lib.studies.claims import claim
+from nids_lib.studies.intervals import any_of, over_seeds
 from nids_lib.studies.loop import each_split
 from nids_lib.studies.trials import trial
 from nids_lib.studies.variants import named
@@ -241,9 +236,8 @@ def estimate_priors(split, truth, variant):
     }
     tables = []
     for scenario, (known, (proba, y)) in scenarios.items():
-        for estimator, correction in corrections(
-            known, proba, split.source_prior
-        ).items():
+        by_estimator = corrections(known, proba, split.source_prior)
+        for estimator, correction in by_estimator.items():
             _, estimate, _ = correction
             corrected = reweight(*correction)
             columns = {

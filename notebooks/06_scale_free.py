@@ -36,15 +36,8 @@ from nids_lib.data.features import AUDIT_FAMILIES, FEATURES
 from nids_lib.methods.scaling import fit_scaler
 from nids_lib.methods.views import RATIOS, RATIOS_NEED, align
 from nids_lib.present import listing, table, variant_listing
-from nids_lib.studies.claims import (
-    MATTERS,
-    claim,
-    trials_of,
-)
-from nids_lib.studies.intervals import (
-    all_of,
-    over_seeds,
-)
+from nids_lib.studies.claims import MATTERS, claim, trials_of
+from nids_lib.studies.intervals import all_of, over_seeds
 from nids_lib.studies.parts import hgb, invariant_mlp, mlp
 from nids_lib.studies.protocol import Pair, Year
 from nids_lib.studies.recipe import Variant, View

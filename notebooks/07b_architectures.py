@@ -112,9 +112,8 @@ for distance in range(0, 65, 5):
 far = present.slider("far", "one flow moves by", low=0, high=60, step=5, value=10)
 base = alt.Chart(pd.DataFrame(toy).round(3), width=420, height=180)
 base = base.encode(alt.X("distance"), alt.Y("CKA").scale(domain=[0, 1]))
-dot = base.mark_circle(size=120, color="#d55e00").transform_filter(
-    alt.datum.distance == far
-)
+dot = base.mark_circle(size=120, color="#d55e00")
+dot = dot.transform_filter(alt.datum.distance == far)
 line = base.mark_line(color="#0072b2")
 present.chart(
     (line + dot).add_params(far), "CKA of a cloud with itself, as one flow moves away."
@@ -208,9 +207,8 @@ for origin, alignment in present.results(run, "cka"):
     alignment = alignment.replace({"this run's years, matched": years})
     alignment = present.with_names(alignment)
     figure, axes = plt.subplots(1, 3, figsize=(9, 3.6), sharey=True)
-    for axis, (shift, rows) in zip(
-        axes, alignment.groupby("shift", sort=False), strict=True
-    ):
+    by_shift = alignment.groupby("shift", sort=False)
+    for axis, (shift, rows) in zip(axes, by_shift, strict=True):
         sns.lineplot(rows, x="layer", y="cka", hue="variant", marker="o", ax=axis)
         axis.set(ylabel="CKA, before and after", xlim=(-0.4, 3.4), ylim=(0, 1.05))
         axis.set_title(shift, size=10)

@@ -34,12 +34,7 @@ from nids_lib import present
 from nids_lib.errors import Unavailable
 from nids_lib.methods import metrics
 from nids_lib.present import listing
-from nids_lib.studies.claims import (
-    MATTERS,
-    OVERRATES,
-    claim,
-    trials_of,
-)
+from nids_lib.studies.claims import MATTERS, OVERRATES, claim, trials_of
 from nids_lib.studies.differences import paired_differences
 from nids_lib.studies.intervals import (
     all_of,
@@ -244,9 +239,8 @@ for origin, scores in present.results(run, "variants"):
     )
     for axis, monitor in zip(figure.axes, shown, strict=True):
         axis.axline((0, 0), slope=1, color="black", linewidth=0.8)
-        for (direction, rows), marker in zip(
-            scores.groupby("direction"), "o^", strict=True
-        ):
+        by_direction = scores.groupby("direction")
+        for (direction, rows), marker in zip(by_direction, "o^", strict=True):
             style = {
                 "markersize": 4,
                 "alpha": 0.6,
@@ -350,9 +344,8 @@ split = pair.split("forward", seed=0)
 diagrams = {}
 for variant in runnable(compared, pair):
     proba = trial(split, variant, settings).target_proba
-    diagrams[variant.name] = pd.DataFrame(
-        metrics.reliability(proba, pair.truth("forward"))
-    )
+    bins = metrics.reliability(proba, pair.truth("forward"))
+    diagrams[variant.name] = pd.DataFrame(bins)
 run.save("reliability", pd.concat(diagrams, names=["variant", "bin"]).reset_index())
 
 # %% tags=["hide-input"]

@@ -36,18 +36,8 @@ import nids_lib
 from nids_lib import present
 from nids_lib.errors import Unavailable
 from nids_lib.present import listing, variant_listing
-from nids_lib.studies.claims import (
-    both_ways,
-    claim,
-    trials_of,
-)
-from nids_lib.studies.intervals import (
-    all_of,
-    always,
-    counted,
-    each_way,
-    over_seeds,
-)
+from nids_lib.studies.claims import both_ways, claim, trials_of
+from nids_lib.studies.intervals import all_of, always, counted, each_way, over_seeds
 from nids_lib.studies.loop import each_split
 from nids_lib.studies.scores import score_variants
 from nids_lib.studies.trials import trial
@@ -133,9 +123,8 @@ for percent in range(1, 31):
     strips.append(pd.DataFrame({"percent": percent, "x": line, "set": kind}))
 
 # %% tags=["hide-input"]
-toy = (
-    pd.concat(strips).groupby(["percent", "set"])["x"].agg(["min", "max"]).reset_index()
-)
+toy = pd.concat(strips).groupby(["percent", "set"])["x"]
+toy = toy.agg(["min", "max"]).reset_index()
 level = present.slider("level", "α (%)", low=1, high=30, step=1, value=2)
 colour = alt.Color("set").scale(
     domain=list(kinds), range=["#000", "#8c8c8c", "#d55e00", "#56b4e9"]
@@ -177,11 +166,10 @@ y = split.calibration_y
 half = np.random.default_rng(0).random(len(y)) < 0.5
 thresholds = mondrian_thresholds(proba[half], y[half], alpha)
 
+truth = pair.truth("forward")
 shares = {
     "same year": outcome(proba[~half], y[~half], thresholds).mean(),
-    "other year": outcome(
-        baseline.target_proba, pair.truth("forward"), thresholds
-    ).mean(),
+    "other year": outcome(baseline.target_proba, truth, thresholds).mean(),
 }
 here.table(pd.DataFrame(shares).T)
 
@@ -201,10 +189,9 @@ if too_few := np.array(pair.families)[np.isinf(thresholds)].tolist():
 # %%
 def score_sets(split, truth, variant):
     outputs = trial(split, variant, settings)
-    thresholds = mondrian_thresholds(
-        outputs.calibration_proba, split.calibration_y, alpha
-    )
-    at_home = outcome(outputs.calibration_proba, split.calibration_y, thresholds)
+    known = outputs.calibration_proba, split.calibration_y
+    thresholds = mondrian_thresholds(*known, alpha)
+    at_home = outcome(*known, thresholds)
     away = outcome(outputs.target_proba, truth, thresholds)
     abstains = away["empty"] | away["ambiguous"]
     row = {
@@ -225,10 +212,10 @@ def score_sets(split, truth, variant):
 # %%
 present.left_out(variants, pair)
 health = score_variants(pair, variants, settings, monitors={})
-health = health[
-    ["direction", "seed", "variant", "in_domain_macro_f1", "macro_f1", "blind", "flows"]
-]
-run.save("conformal", health.merge(each_split(score_sets, pair, settings, variants)))
+keys = ["direction", "seed", "variant"]
+health = health[[*keys, "in_domain_macro_f1", "macro_f1", "blind", "flows"]]
+sets = each_split(score_sets, pair, settings, variants)
+run.save("conformal", health.merge(sets, on=keys))
 
 # %% [markdown]
 # The promise was made for each family. If it survives, each square below is near $1 - \alpha$ or
@@ -374,9 +361,8 @@ for origin, curves in present.results(run, "risk_coverage"):
     choice = alt.param(name="choice", value=names[0], bind=menu)
     base = alt.Chart(width=260, height=220)
     base = base.encode(alt.X("accepted:Q", title="share of flows accepted"))
-    risk = alt.Y("mean:Q", title="error rate (band: range over seeds)").scale(
-        domain=[0, 1]
-    )
+    risk = alt.Y("mean:Q", title="error rate (band: range over seeds)")
+    risk = risk.scale(domain=[0, 1])
     chosen = base.transform_filter(alt.datum.variant == choice)
     layers = alt.layer(
         base.mark_line(color="#d8d8d8", strokeWidth=1).encode(risk, detail="variant:N"),

@@ -97,9 +97,8 @@ def reliance(split, truth, variant, groups, most):
     x = split.calibration_x[rows]
     y = split.calibration_y[rows]
     flows = pd.DataFrame(x, columns=split.features)
-    others = pd.DataFrame(
-        np.random.default_rng(split.seed).permutation(x), columns=split.features
-    )
+    shuffled = np.random.default_rng(split.seed).permutation(x)
+    others = pd.DataFrame(shuffled, columns=split.features)
 
     def belief(flows):
         return model.predict_proba(flows.to_numpy())[np.arange(len(y)), y]
@@ -119,9 +118,8 @@ def reliance(split, truth, variant, groups, most):
 
 # %%
 singles = {feature: [feature] for feature in pair.features}
-lost = each_split(
-    reliance, pair, settings.with_seeds(1), variants[:1], (singles, most // 4)
-)
+one_seed = settings.with_seeds(1)
+lost = each_split(reliance, pair, one_seed, variants[:1], (singles, most // 4))
 run.save("single_shortcuts", lost)
 
 for origin, lost in present.results(run, "single_shortcuts", exact=True):
@@ -298,9 +296,8 @@ def repairer(split, truth, variant):
     flows = pd.DataFrame(x, columns=split.features)
     donors = pd.DataFrame(nearest, columns=split.features)
     gap = 0
-    if is_padded(split.target_x, split.features) != is_padded(
-        split.source.x, split.features
-    ):
+    was_padded = is_padded(split.source.x, split.features)
+    if is_padded(split.target_x, split.features) != was_padded:
         gap = padding_gap(flows, donors)
 
     @cache
@@ -425,9 +422,8 @@ for origin, recalls in present.results(run, "counterfactuals", exact=True):
     origin.show(
         figure, "HGB's recall of each family after one group is made source-like."
     )
-    for direction, rows in recalls.query("variant == 'hgb_source'").groupby(
-        "direction"
-    ):
+    trees = recalls.query("variant == 'hgb_source'")
+    for direction, rows in trees.groupby("direction"):
         recall = rows.pivot_table("recall", "family", "restored", sort=False).round(2)
         missed = recall[recall["nothing"] < 0.5]
         back = [
@@ -461,12 +457,10 @@ for origin, division in present.results(run, "attribution"):
         axes[direction].set_xlabel("macro-F1 lost")
     present.legend_below(figure)
     origin.show(figure, "The macro-F1 that each detector loses to each cause.")
-    for direction, rows in division.query("variant == 'hgb_source'").groupby(
-        "direction"
-    ):
-        lost = (
-            rows.groupby("cause")["macro_f1_lost"].mean().sort_values(ascending=False)
-        )
+    trees = division.query("variant == 'hgb_source'")
+    for direction, rows in trees.groupby("direction"):
+        lost = rows.groupby("cause")["macro_f1_lost"].mean()
+        lost = lost.sort_values(ascending=False)
         parts = ", ".join(f"{cause} {value:z.2f}" for cause, value in lost.items())
         origin.say(f"HGB's loss on the probed flows divides into {parts}.", direction)
 

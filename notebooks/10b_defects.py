@@ -84,12 +84,9 @@ toy = alt.Chart(pd.DataFrame({"test": ["random split", "new flows"]}), width=420
 toy = toy.transform_calculate(
     seen="datum.test == 'new flows' ? 0 : 1 - pow(0.25, copies - 1)"
 )
-bars = toy.mark_bar(color="#0072b2").encode(
-    alt.X("seen:Q", title="share of test flows that it has memorized").scale(
-        domain=[0, 1]
-    ),
-    alt.Y("test", title=None),
-)
+seen = alt.X("seen:Q", title="share of test flows that it has memorized")
+bars = toy.mark_bar(color="#0072b2")
+bars = bars.encode(seen.scale(domain=[0, 1]), alt.Y("test", title=None))
 present.chart(
     bars.add_params(copies), "What a memorizing model knows, as flows repeat more."
 )
@@ -131,9 +128,8 @@ if run.corrected and (cut := pair.keep_families(least, run.corrected.families)):
 
 # %%
 variants = [
-    *named(
-        "hgb_source", "mlp_source", "no_port", "port_only", "hgb_aligned", "mlp_rank"
-    )
+    *named("hgb_source", "mlp_source", "no_port", "port_only"),
+    *named("hgb_aligned", "mlp_rank"),
 ]
 
 # %%

@@ -209,9 +209,8 @@ def random_testbeds(x, y, classes, seed, training, features):
     for group in ["windows", "timing", "replies"]:
         factors = random.lognormal(0, 1.5, (len(copies), 1))
         copies[:, np.isin(features, groups[group])] *= factors
-    return fit_forest(
-        np.vstack([x, copies]), np.tile(y, 3), seed, np.arange(x.shape[1])
-    )
+    more = np.vstack([x, copies])
+    return fit_forest(more, np.tile(y, 3), seed, np.arange(x.shape[1]))
 
 
 def keep_stable(state):

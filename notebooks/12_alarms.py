@@ -24,6 +24,7 @@ target = None
 overrides = {}  # such as {"alarm.window": 500}
 
 # %% jupyter={"source_hidden": true} tags=["imports", "hide-input"]
+from itertools import cycle
 from types import SimpleNamespace
 
 import altair as alt
@@ -458,9 +459,7 @@ for origin, days in present.results(run, "alarm_hours"):
     kind = days["traffic"].iloc[0]
     figure, _ = plt.subplots(1, len(shown), figsize=(8.5, 4), sharey=True)
     for axis, view in zip(figure.axes, shown, strict=True):
-        for (name, row), marker in zip(
-            rates.loc[view].iterrows(), "osD^vPX*" * 9, strict=False
-        ):
+        for (name, row), marker in zip(rates.loc[view].iterrows(), cycle("osD^vPX*")):
             axis.plot(row.index, row, marker=marker, label=name, alpha=0.8)
         axis.axhline(LEVEL, color="black", linestyle=":")
         axis.set(title=f"{kind} hours, {view}", xlabel="missed attacks spliced in")

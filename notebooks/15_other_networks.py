@@ -79,14 +79,17 @@ networks = {name: run.capped(flows) for name, flows in run.networks.items()}
 if not networks:
     networks = dict(zip(run.names, [run.source, run.target], strict=True))
 
+
+def pair_of(first, second):
+    return make_pair(networks[first], networks[second], settings.min_flows, binary=True)
+
+
 pairs = {}
 for first, second in combinations(networks, 2):
     if not comparable(networks[first], networks[second]):
         continue
     try:
-        pair = make_pair(
-            networks[first], networks[second], settings.min_flows, binary=True
-        )
+        pair = pair_of(first, second)
     except Unavailable as reason:
         say(
             f"No pair of {listing([first, second])}. {present.text(reason)}", exact=True
@@ -154,9 +157,8 @@ for origin, scores in shown("networks"):
     size = 8.5, 2 + 0.3 * len(names)
     figure, axes = plt.subplots(1, 2, figsize=size, sharey=True)
     for axis, (column, title) in zip(axes, titles.items(), strict=True):
-        matrix = trees.pivot_table(column, "source", "target").reindex(
-            names, columns=names
-        )
+        matrix = trees.pivot_table(column, "source", "target")
+        matrix = matrix.reindex(names, columns=names)
         sns.heatmap(matrix, annot=True, fmt=".2f", ax=axis, **style)
         axis.set(title=title, xlabel="deployed on", ylabel="")
         axis.tick_params("y", rotation=0)
@@ -176,9 +178,8 @@ for origin, scores in shown("networks"):
 def margins(scores):
     """A row per seed and a column per finding, from the scores of one ordered pair."""
     trees = scores.query("variant == 'hgb_source'").set_index("seed")
-    repairs = scores[
-        scores["iteration"].notna() & ~scores["variant"].str.endswith("_source")
-    ]
+    is_source = scores["variant"].str.endswith("_source")
+    repairs = scores[scores["iteration"].notna() & ~is_source]
     f1 = repairs.pivot(index="seed", columns="variant", values="macro_f1")
     best_repair = f1[f1.mean().idxmax()]  # Chosen with the labels, which favours it.
     picks = select(scores.assign(direction=""), ["atc"]).query("pool == 'all sixteen'")
@@ -211,9 +212,8 @@ def verdict(margin, flows):
 
 # %%
 rows = []
-for (first, second), scores in run.tables["networks"].groupby(
-    ["source", "target"], sort=False
-):
+by_pair = run.tables["networks"].groupby(["source", "target"], sort=False)
+for (first, second), scores in by_pair:
     for finding, margin in margins(scores).items():
         holds = verdict(margin, scores["flows"])
         rows.append([first, second, finding, margin.mean(), holds])
@@ -268,9 +268,8 @@ def audit_and_repair(split, truth):
         pd.DataFrame(outputs.target_proba[offered], columns=families),
     ]
     held_out = nids_lib.Flows(known, families[split.calibration_y])
-    result = nids_lib.audit(
-        answers, held_out, nids_lib.Flows(new[offered]), seed=split.seed
-    )
+    unlabelled = nids_lib.Flows(new[offered])
+    result = nids_lib.audit(answers, held_out, unlabelled, seed=split.seed)
     fires = result.changed
     for _ in range(2):
         rows = result.queue(25)
@@ -384,10 +383,8 @@ for origin, rows in shown("network_shortcuts"):
 # %%
 def trained_on_both(first, second, third):
     """The pair whose source is the `first` and `second` network together."""
-    one = make_pair(networks[first], networks[third], settings.min_flows, binary=True)
-    other = make_pair(
-        networks[second], networks[third], settings.min_flows, binary=True
-    )
+    one = pair_of(first, third)
+    other = pair_of(second, third)
     if one.features != other.features:
         return None
     x = np.vstack([one.years[0].x, other.years[0].x])
@@ -440,12 +437,8 @@ for origin, rows in shown("network_pooling"):
 for origin, rows in shown("network_findings"):
     lines = []
     for finding, own in rows.groupby("finding", sort=False):
-        counts = (
-            own["holds"].value_counts().reindex(["yes", "no", "unclear"], fill_value=0)
-        )
-        lines.append(
-            "- *{}*: yes on {}, no on {}, unclear on {}.".format(finding, *counts)
-        )
+        yes, no, unclear = (sum(own["holds"] == x) for x in ["yes", "no", "unclear"])
+        lines.append(f"- *{finding}*: yes on {yes}, no on {no}, unclear on {unclear}.")
     origin.say(f"of the {rows['pair'].nunique()} ordered pairs,\n\n" + "\n".join(lines))
 
 # %% [markdown]

@@ -6,7 +6,7 @@ import pytest
 
 from nids_lib import present
 from nids_lib.paths import DOCS, ROOT
-from nids_lib.studies.claims import both_ways, mean_of
+from nids_lib.studies.claims import MATTERS, both_ways, mean_of
 
 TABLES = present.stored().tables
 NETFLOW = "unsw|ton|cse"
@@ -70,3 +70,13 @@ def test_each_result_is_the_stored_one_and_none_goes_unchecked(page):
         assert passage in text
         text = text.replace(passage, "")
     assert re.findall(r"\d\.\d+%? / \d+\.\d+", text) == []
+
+
+def test_chapter_10b_is_right_that_the_corrected_releases_give_no_firm_collapse():
+    conclusions = TABLES["defect_conclusions"].set_index("conclusion")
+    assert conclusions.loc["both learners lose over 0.3", "corrected"] == "fails"
+
+
+def test_chapter_11_is_right_that_blur_is_a_close_call():
+    worse = TABLES["robust_ideas"].groupby("variant")["macro_f1"].min()
+    assert abs(worse["robust"] - worse["robust, no blur"]) < MATTERS
