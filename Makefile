@@ -41,7 +41,7 @@ lab: $(FOR_USE) ## open the notebooks in JupyterLab, with the same options; savi
 handout: $(FOR_USE) ## write the notebooks without their solutions, for a class [OUT= NOTEBOOK=]
 	@$(REPORT) --handout
 
-# In file order, so that nbval comes first and meets an empty cache.
+# In the order that tests/conftest.py sets.
 test: $(FOR_WORK) ## run the unit, notebook and browser tests
 	$(PY) -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 

@@ -1,9 +1,11 @@
 """Sphinx settings. The pages work from file:// and ask nothing of the network."""
 
+import gc
 import sys
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).parent))
+gc.set_threshold(50_000)  # Sphinx keeps most of what it makes, so collecting often is wasted.
 
 project = html_title = "nids-audit"
 extensions = ["myst_nb", "sphinx-mathjax-offline", "glossary_links", "search_excerpts"]

@@ -35,7 +35,9 @@ def timestamps(
 ) -> np.ndarray:
     """Dates, or counts since 1970; missing where a time cannot be read.
 
-    `habits` are those of the whole file, if the `text` is only a part of it.
+    text                   the times as they are written
+    unpadded_microseconds  whether a count's fraction lacks its leading zeros, as in LUFlow
+    habits                 those of the whole file, if this is only a part of it
     """
     # Most files have plain ISO dates or plain counts throughout, which Arrow reads far faster.
     cells = pa.array(text, pa.large_string())

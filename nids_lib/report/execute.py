@@ -4,7 +4,6 @@ import gc
 import multiprocessing
 import multiprocessing.connection
 import os
-import signal
 import sys
 import threading
 from collections.abc import Mapping
@@ -21,7 +20,7 @@ from threadpoolctl import threadpool_limits
 from nids_lib.parallel import OBJECTS_PER_COLLECTION
 from nids_lib.paths import NOTEBOOKS
 from nids_lib.report import opened
-from nids_lib.report.processes import CAN_FORK
+from nids_lib.report.processes import CAN_FORK, KERNEL_DIED
 
 
 class _StartedKernel(AsyncKernelManager):
@@ -31,10 +30,10 @@ class _StartedKernel(AsyncKernelManager):
 
 
 def _end_if_it_dies(kernel: BaseProcess, finished: threading.Event) -> None:
-    """papermill would wait for ever on a kernel that it did not start, so it is killed too."""
+    """papermill would wait for ever on a kernel that it did not start."""
     multiprocessing.connection.wait([kernel.sentinel])
     if not finished.is_set():
-        os.kill(os.getpid(), signal.SIGTERM)
+        os._exit(KERNEL_DIED)
 
 
 def run_notebook(
@@ -49,7 +48,7 @@ def run_notebook(
     manager = _StartedKernel(connection_file=str(folder / "kernel.json"))
     manager.write_connection_file()
     context: Any = multiprocessing.get_context("fork" if CAN_FORK else "spawn")
-    kernel = context.Process(target=_be_the_kernel, args=(folder, ours))
+    kernel = context.Process(target=be_the_kernel, args=(folder, ours))
     kernel.start()
     finished = threading.Event()
     threading.Thread(target=_end_if_it_dies, args=(kernel, finished), daemon=True).start()
@@ -69,7 +68,8 @@ def run_notebook(
         kernel.kill()
 
 
-def _be_the_kernel(folder: Path, ours: list[str]) -> None:
+def be_the_kernel(folder: Path, ours: list[str]) -> None:
+    """Serve the connection in `folder`/kernel.json, until told to stop."""
     gc.set_threshold(OBJECTS_PER_COLLECTION)
     gc.freeze()  # The shared imports stay, so the collector need not visit them.
     threadpool_limits(int(os.environ["LOKY_MAX_CPU_COUNT"]))

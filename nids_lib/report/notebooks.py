@@ -57,7 +57,7 @@ class Executed:
 
 
 def find_scripts(wanted: Sequence[str] = ()) -> list[Script]:
-    """All percent scripts, or those named in full, by number, or without their number."""
+    """All percent scripts, or those `wanted`: named in full, by number, or without their number."""
     paths = {path.stem: path for path in sorted(NOTEBOOKS.glob("[0-9]*.py"))}
     chosen = set() if wanted else set(paths)
     for name in wanted:
@@ -129,7 +129,7 @@ def _as_far_as_it_ran(script: Script, folder: Path) -> tuple[str, str]:
 
 
 def _collect(script: Script, folder: Path, exit_code: int) -> Executed:
-    if exit_code < 0:  # By a signal.
+    if exit_code < 0 or exit_code == processes.KERNEL_DIED:  # Under zero, by a signal.
         raise _killed(script)
     if exit_code:
         notebook, stopped = _as_far_as_it_ran(script, folder)

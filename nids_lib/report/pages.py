@@ -151,9 +151,12 @@ def build_pages(notebooks: Mapping[str, Executed], run: Run, destination: Path) 
             options += ["-D", f"html_theme_options.announcement={SIMULATED}"]
         output = Path(scratch, "html")  # myst-nb writes a second folder beside this one.
         command = [sys.executable, "-m", "sphinx", *options, str(source), str(output)]
-        with subprocess.Popen(command) as sphinx:
+        sphinx = subprocess.Popen(command)
+        try:
             vega = _vega_script()  # Meanwhile.
-        if sphinx.returncode:
-            raise InputError("Sphinx could not build the pages; its message is above.")
+            if sphinx.wait():
+                raise InputError("Sphinx could not build the pages; its message is above.")
+        finally:
+            sphinx.kill()
         (output / "_static" / "vega.js").write_text(vega, encoding="utf-8")
         shutil.move(output, destination)

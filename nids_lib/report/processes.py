@@ -14,13 +14,19 @@ SHARED_IMPORTS = [
     "pyarrow.parquet", "pydantic", "seaborn", "sklearn.ensemble", "torch", "torch._dynamo", "yaml",
 ]  # fmt: skip
 CAN_FORK = sys.platform == "linux"
+KERNEL_DIED = 3  # An exit code.
+
+
+def launcher() -> Any:
+    """A multiprocessing context whose processes start with the shared imports, if they can."""
+    context: Any = multiprocessing.get_context("forkserver" if CAN_FORK else "spawn")
+    context.set_forkserver_preload(SHARED_IMPORTS)
+    return context
 
 
 def start(*arguments: Any) -> BaseProcess:
     """A process that has begun `execute.run_notebook(*arguments)`."""
-    context: Any = multiprocessing.get_context("forkserver" if CAN_FORK else "spawn")
-    context.set_forkserver_preload(SHARED_IMPORTS)
-    process: BaseProcess = context.Process(target=_run, args=(packages.OWNERS, *arguments))
+    process: BaseProcess = launcher().Process(target=_run, args=(packages.OWNERS, *arguments))
     process.start()
     return process
 

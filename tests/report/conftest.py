@@ -14,9 +14,7 @@ BROWSERS = ("chromium", "chromium-browser", "google-chrome")
 def report():
     """The whole report under params/test.yaml. Test workers share one build."""
     out = Path(os.environ["NIDS_CACHE"], "report")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.delenv("LOKY_MAX_CPU_COUNT", raising=False)  # The other workers wait for it anyway.
-        assert main(["--params", "test", "--out", str(out)]) == 0
+    assert main(["--params", "test", "--out", str(out)]) == 0
     return out
 
 

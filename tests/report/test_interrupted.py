@@ -9,7 +9,7 @@ import time
 import psutil
 import pytest
 
-COMMAND = [sys.executable, "-m", "nids_lib.report", "--params", "test", "--notebook", "collapse"]
+COMMAND = [sys.executable, "-m", "nids_lib.report", "--params", "test", "--notebook", "05"]
 
 
 @pytest.fixture
@@ -42,7 +42,7 @@ def test_a_killed_build_leaves_nothing_that_harms_the_next_two(start, tmp_path, 
     assert first.wait() == -signal.SIGKILL
 
     second = start()
-    wait_until(lambda: any(cache.glob("umap_places/*.lock")))
+    wait_until(lambda: any(cache.glob("_measure/*.lock")))
     helpers = psutil.Process(second.pid).children(recursive=True)
     second.terminate()
     assert second.wait() == 130

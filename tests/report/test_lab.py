@@ -15,7 +15,7 @@ from playwright.sync_api import expect
 from nids_lib.paths import ROOT
 
 NOTEBOOK = "08_monitoring"
-EDIT = " - (__import__('time').sleep(0.2) or 5)"  # Slow enough for a progress bar.
+EDIT = " - (__import__('time').sleep(0.05) or 5)"  # Slow enough for a progress bar.
 
 
 def wait_until(condition):
