@@ -89,6 +89,17 @@ def _open_lab(options: argparse.Namespace, overrides: dict[str, Any]) -> None:
     open_lab(defaults, options.out, find_scripts(options.notebook)[0].name)
 
 
+def _build(settings: Settings, options: argparse.Namespace) -> None:
+    # Imported late, so that --help and a bad setting answer at once.
+    from nids_lib.report.kernels import begin_imports
+
+    if not options.out.expanduser().exists():  # A first build, which will need kernels.
+        begin_imports()
+    from nids_lib.report.build import build
+
+    build(settings, options.source, options.target, options.out, options.notebook)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So `kill` stops the kernels too.
@@ -105,10 +116,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             return 0
         if options.lab:
             _open_lab(options, overrides)
-        # Imported late, so that --help and a bad setting answer at once.
-        from nids_lib.report.build import build
-
-        build(settings, options.source, options.target, options.out, options.notebook)
+        _build(settings, options)
     except (InputError, OSError) as error:
         is_full = isinstance(error, OSError) and error.errno == errno.ENOSPC
         print(f"nids-report: {DISK_FULL if is_full else error}", file=sys.stderr)

@@ -2,13 +2,15 @@
 
 import errno
 import html
+import multiprocessing
 import os
 import re
 import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
-from multiprocessing.process import BaseProcess
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +22,8 @@ from nbformat.v4 import new_markdown_cell
 from nids_lib.cache import cache_folder
 from nids_lib.errors import InputError
 from nids_lib.paths import NOTEBOOKS, REFERENCE
-from nids_lib.report import opened, processes
+from nids_lib.report import opened
+from nids_lib.report.kernels import Kernel
 
 MOST_AT_ONCE = 4  # Each holds its own copy of the flows.
 FRONT_PAGE = "00_index"
@@ -68,11 +71,7 @@ def find_scripts(wanted: Sequence[str] = ()) -> list[Script]:
     return [Script(stem, paths[stem].read_text(encoding="utf-8")) for stem in sorted(chosen)]
 
 
-def _start(
-    script: Script, parameters: Mapping[str, Any], folder: Path, build: Path, cores: int
-) -> BaseProcess:
-    (folder / "results").mkdir(parents=True)
-    nbformat.write(script.notebook(), folder / "in.ipynb")
+def _kernel(folder: Path, build: Path, cores: int, lifeline: Connection) -> Kernel:
     environment = os.environ | {
         "NIDS_RESULTS": str(folder / "results"),
         "NIDS_BUILD": str(build),
@@ -82,7 +81,7 @@ def _start(
     }
     # What these folders hold is part of the notebook's key already.
     ours = [folder, build, REFERENCE, Path(__file__).parents[1], cache_folder() or folder]
-    return processes.start(folder, parameters, environment, [str(path) for path in ours])
+    return Kernel(folder, environment, [str(path) for path in ours], lifeline)
 
 
 def _killed(script: Script) -> InputError:
@@ -92,19 +91,12 @@ def _killed(script: Script) -> InputError:
     )
 
 
-def _raise_if_disk_is_full(message: str) -> None:
-    """An error in another process reaches this one as text."""
-    if f"[Errno {errno.ENOSPC}]" in message:
-        raise OSError(errno.ENOSPC, message)
-
-
 def _as_far_as_it_ran(script: Script, folder: Path) -> tuple[str, str]:
     """A notebook that stopped for lack of rows or features, ending in the reason; and the reason.
 
     Any other failure is raised, with the cell's number.
     """
-    path = folder / "out.ipynb"
-    notebook = nbformat.read(path, 4) if path.exists() else nbformat.v4.new_notebook()
+    notebook = nbformat.read(folder / "out.ipynb", 4)
     cells = [c for c in notebook.cells if "papermill-error-cell-tag" not in c.metadata.tags]
     code = [c for c in cells if c.cell_type == "code"]
     code = [c for c in code if "injected-parameters" not in c.metadata.tags]
@@ -120,24 +112,36 @@ def _as_far_as_it_ran(script: Script, folder: Path) -> tuple[str, str]:
                 raise InputError(f"{place}: {error.evalue}")
             if error.ename in ("MemoryError", "TerminatedWorkerError"):
                 raise _killed(script)
-            _raise_if_disk_is_full(error.evalue)
+            if error.evalue.startswith(f"[Errno {errno.ENOSPC}]"):
+                raise OSError(errno.ENOSPC, error.evalue)
             trace = re.sub(r"\x1b\[[\d;]*m", "", "\n".join(error.traceback))
             raise InputError(f"{place}:\n\n{cell.source}\n\n{trace}")
-    log = (folder / "log").read_text()[-2_000:]
-    _raise_if_disk_is_full(log)
-    raise InputError(f"{script.name}.py stopped:\n{log}")
+    raise InputError(f"{script.name}.py failed in the cell of parameters that the build adds.")
 
 
-def _collect(script: Script, folder: Path, exit_code: int) -> Executed:
-    if exit_code < 0 or exit_code == processes.KERNEL_DIED:  # Under zero, by a signal.
-        raise _killed(script)
-    if exit_code:
-        notebook, stopped = _as_far_as_it_ran(script, folder)
-    else:
+def _run(script: Script, parameters: Mapping[str, Any], kernel: Kernel) -> tuple[Executed, float]:
+    # Slow to import, and an unchanged report needs none.
+    from nbclient.exceptions import DeadKernelError
+    from papermill import PapermillExecutionError
+
+    from nids_lib.report.execute import run_notebook
+
+    folder, started = kernel.folder, time.monotonic()
+    (folder / "results").mkdir(parents=True)
+    nbformat.write(script.notebook(), folder / "in.ipynb")
+    try:
+        run_notebook(kernel, parameters)
         notebook, stopped = (folder / "out.ipynb").read_text(encoding="utf-8"), ""
+    except PapermillExecutionError:
+        notebook, stopped = _as_far_as_it_ran(script, folder)
+    except DeadKernelError:
+        raise _killed(script) from None
+    except RuntimeError as error:
+        log = (folder / "log").read_text()[-2_000:]
+        raise InputError(f"{script.name}.py stopped: {error}\n{log}") from None
     results = {file.name: file.read_bytes() for file in sorted((folder / "results").iterdir())}
     files_read = opened.named_in(script.text) | opened.read_log(folder / "opened")
-    return Executed(notebook, results, files_read, stopped)
+    return Executed(notebook, results, files_read, stopped), time.monotonic() - started
 
 
 def _turn(script: Script) -> int:
@@ -152,22 +156,17 @@ def execute(
     `build` is the folder of results that the front page reads.
     """
     cores = joblib.cpu_count()
-    at_once = min(cores, MOST_AT_ONCE, len(scripts))
-    waiting = sorted(scripts, key=_turn)
-    running: dict[Script, tuple[BaseProcess, float]] = {}
+    at_once = max(min(cores, MOST_AT_ONCE, len(scripts)), 1)
+    lifeline, held = multiprocessing.Pipe(duplex=False)
+    threads = ThreadPoolExecutor(at_once)
     with tempfile.TemporaryDirectory(prefix="nids-", ignore_cleanup_errors=True) as scratch:
         try:
-            while waiting or running:
-                while waiting and len(running) < at_once:
-                    script = waiting.pop(0)
-                    folder = Path(scratch, script.name)
-                    process = _start(script, parameters, folder, build, cores // at_once)
-                    running[script] = process, time.monotonic()
-                time.sleep(0.05)
-                for script in [each for each in running if not running[each][0].is_alive()]:
-                    process, started = running.pop(script)
-                    executed = _collect(script, Path(scratch, script.name), process.exitcode or 0)
-                    yield script, executed, time.monotonic() - started
+            running = {}
+            for script in sorted(scripts, key=_turn):
+                kernel = _kernel(Path(scratch, script.name), build, cores // at_once, lifeline)
+                running[threads.submit(_run, script, parameters, kernel)] = script
+            for finished in as_completed(running):
+                yield running[finished], *finished.result()
         finally:
-            for process, _ in running.values():
-                process.kill()  # Its kernel notices, and ends itself.
+            held.close()  # This ends every kernel.
+            threads.shutdown(cancel_futures=True)
