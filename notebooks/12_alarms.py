@@ -447,6 +447,9 @@ run.save("alarm_hours", by_day.assign(traffic=traffic), traffic == "simulated")
 # %% [markdown]
 # The figure shows the share of hours on which each signal fires. At 0% it should lie under the
 # dotted level. To the right, higher is better, but only for a signal that passed that test.
+#
+# Our alarm needs many flows. The simulated source has a few thousand, and 3% of a simulated hour is
+# a handful, so expect it to miss most of those. Raise `simulation.flows` to see it gain power.
 
 # %% tags=["hide-input"]
 for origin, days in present.results(run, "alarm_hours"):

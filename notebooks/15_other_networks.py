@@ -71,13 +71,15 @@ run
 # Two networks make a pair if they share enough features. They share few attack names, so every task
 # here is benign against attack. Many flows repeat, so all copies of a flow stay on one side of a
 # split. To study your own, name them in the `networks` setting. Without any, this run's two years
-# stand in, with one seed.
+# stand in, with one seed. A simulated run takes half of their flows, to save time.
 
 # %%
 settings = run.settings.with_seeds(5 if run.networks else 1)
 networks = {name: run.capped(flows) for name, flows in run.networks.items()}
 if not networks:
-    networks = dict(zip(run.names, [run.source, run.target], strict=True))
+    step = 2 if run.simulated else 1
+    for name, flows in zip(run.names, [run.source, run.target], strict=True):
+        networks[name] = flows.take(np.arange(0, len(flows), step))
 
 
 def pair_of(first, second):

@@ -19,9 +19,15 @@ from nids_lib.settings.section import Section
 # Simulated flows are few and prove nothing, so a run on them does less, unless these are set.
 WHEN_SIMULATED = {
     "seeds": 2,
+    "map_flows": 700,
     "training.hgb_iterations": 40,
+    "training.mlp_epochs": 8,
+    "training.learning_rate": 2e-3,
     "adaptation.updates": 100,
     "adaptation.fine_tune_updates": 35,
+    "grid.trees": 10,
+    "cause.probe_flows": 100,
+    "alarm.budgets": [25, 50, 100, 200],
 }
 
 

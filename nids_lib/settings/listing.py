@@ -29,7 +29,8 @@ def settings_rows(settings: Settings) -> list[tuple[str, str, str]]:
     for name, field in setting_fields().items():
         meaning = field.description or ""
         if name in WHEN_SIMULATED:
-            meaning += f" Unset: {field.default}, or {WHEN_SIMULATED[name]} on simulated flows."
+            usual = json.dumps(field.default)
+            meaning += f" Unset: {usual}, or {WHEN_SIMULATED[name]} on simulated flows."
         rows.append((name, json.dumps(reduce(getitem, name.split("."), values)), meaning))
     return rows
 
