@@ -236,8 +236,9 @@ toy = alt.Chart(toy, width=420, height=180)
 toy = toy.transform_calculate(
     p="min(1, 2 * exp(-pow(10, power) * pow(datum.distance, 2)))"
 )
+distance = alt.X("distance", title="Kolmogorov–Smirnov distance").scale(type="log")
 curve = toy.mark_line(color="#0072b2").encode(
-    alt.X("distance", title="Kolmogorov–Smirnov distance").scale(type="log"),
+    distance.axis(values=[0.001, 0.01, 0.1, 1]),
     alt.Y("p:Q", title="approximate p-value").scale(domain=[0, 1]),
 )
 level = alt.Chart(pd.DataFrame({"p": [0.05]}))

@@ -217,7 +217,7 @@ def pure_label_shift(proba, y, seed):
     kept = by_class[::2]
     spare = by_class[1::2]
     shares = class_shares(y[spare], proba.shape[1])
-    rarest_first = shares.argsort()
+    rarest_first = shares.argsort(kind="stable")
     inverted = np.empty_like(shares)
     inverted[rarest_first] = shares[rarest_first[::-1]]
     weights = inverted[y[spare]] / shares[y[spare]]

@@ -97,7 +97,7 @@ class Tent:
 logits = torch.tensor([[1.0, 0.5]], requires_grad=True)
 optimizer = torch.optim.SGD([logits], lr=2)
 for step in range(4):
-    print(f"after {step} steps, P(benign) = {logits.softmax(dim=1)[0, 0]:.2f}")
+    print(f"step {step}: P(benign) = {logits.softmax(dim=1)[0, 0]:.2f}")
     descend(optimizer, entropy(logits).sum())
 
 # %% [markdown]
@@ -257,7 +257,7 @@ present.chart(
 # %% [markdown]
 # Our bursty stream cuts each family into runs of about 256 flows and shuffles the runs. Labels
 # serve only to arrange the stream; the methods still see none. SHOT and CORAL take the whole target
-# at once, so order means nothing to them. `batch_statistics` is Tent with no learning.
+# at once, so order means nothing to them. *Batch statistics* is Tent with no learning.
 
 
 # %%
@@ -300,6 +300,9 @@ run.save("streams", each_split(score_streams, pair, few))
 
 # %% tags=["hide-input"]
 for origin, streams, scores in present.results(run, "streams", "newer_methods"):
+    names = {name: present.readable(f"mlp_{name}") for name in ONLINE}
+    names["batch_statistics"] = "MLP + batch statistics"
+    streams = streams.replace({"method": names})
     figure = present.dots(origin, streams, x="macro_f1", y="method", hue="stream")
     unadapted = scores.query("variant == 'mlp_source'")
     unadapted = unadapted[unadapted["seed"].isin(streams["seed"])]

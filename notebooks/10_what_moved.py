@@ -231,8 +231,8 @@ toy["environment"] = 0.6 - toy["tooling"]
 title = "score with only the tooling mended (%)"
 alone = present.slider("tooling_alone", title, low=30, high=90, step=5, value=30)
 bars = alt.Chart(toy.melt("alone"), width=420).mark_bar(color="#0072b2")
-bars = bars.encode(alt.X("value", title="credit").scale(domain=[0, 0.6]))
-bars = bars.encode(alt.Y("variable", title=None))
+across = alt.X("value", title="credit").scale(domain=[0, 0.6]).axis(tickCount=6)
+bars = bars.encode(across, alt.Y("variable", title=None))
 present.chart(
     bars.add_params(alone).transform_filter(alt.datum.alone == alone),
     "The Shapley credit of two repairs, for a chosen effect of one of them alone.",

@@ -252,6 +252,7 @@ run.save("fragility", both[["direction", "seed", "ties", "variant", "macro_f1"]]
 for origin, scores in present.results(run, "fragility"):
     contests = scores.groupby(["direction", "seed", "ties"])
     scores["rank (1 is best)"] = contests["macro_f1"].rank(ascending=False)
+    scores["ties"] = "ties at the " + scores["ties"]
     figure = present.dots(origin, scores, x="rank (1 is best)", y="variant", hue="ties")
     figure.axes[0].set_xticks([1, 4, 8, 12, 16])
     origin.show(

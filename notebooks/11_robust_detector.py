@@ -117,6 +117,7 @@ toy["attack"] = (attack / (attack + 1 / np.log(100))).round(3)
 blur = present.slider("blur_percent", "blur σ (%)", low=5, high=100, step=5, value=5)
 line = alt.Chart(toy, width=420, height=180).mark_line(color="#0072b2")
 size = alt.X("bytes", title="request size (bytes)").scale(type="log", nice=False)
+size = size.axis(values=[20, 50, 100, 200, 500, 1000, 2000])
 line = line.encode(size, alt.Y("attack", title="P(attack)").scale(domain=[0, 1]))
 present.chart(
     line.add_params(blur).transform_filter(alt.datum.blur == blur),

@@ -156,8 +156,10 @@ def uncertainty(result, n):
     """The flows on which the repair's vote is closest."""
     if result.labels.empty:
         return at_random(result, n)
-    benign = result.votes[:, 0]
-    return unlabelled(result, np.argsort(np.abs(benign - 0.5)))[:n]
+    margin = np.abs(result.votes[:, 0] - 0.5)
+    # Many votes tie, and a plain sort orders ties differently on each processor.
+    lots = np.random.default_rng(0).random(len(margin))
+    return unlabelled(result, np.lexsort([lots, margin]))[:n]
 
 
 def k_means(result, n):

@@ -312,9 +312,9 @@ for origin, rows in shown("network_signals"):
     harmless = means[means["lost"].round(2) < MATTERS]
     if len(harmless):
         origin.say(
-            f"{len(harmless)} pairs lose under {MATTERS} of accuracy. There, ATC claims a loss "
-            f"of at most {harmless['claimed'].max():z.2f}. Our alarm fires in "
-            f"{harmless['alarm'].mean():.0%} of their trials, and labels call "
+            f"under {MATTERS} of accuracy is lost on {len(harmless)} of {len(means)} pairs. "
+            f"There, ATC claims a loss of at most {harmless['claimed'].max():z.2f}. Our alarm "
+            f"fires in {harmless['alarm'].mean():.0%} of those trials, and labels call "
             f"{harmless['degraded'].mean():.0%} degraded. The alarm reports change, not harm."
         )
 
