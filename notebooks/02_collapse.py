@@ -27,7 +27,6 @@ import altair as alt
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-import seaborn as sns
 import torch
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import pairwise_distances_argmin
@@ -220,9 +219,8 @@ for origin, confusion in present.results(run, "confusion"):
     for axis, (year, rows) in zip(axes, by_year, strict=True):
         counts = rows.pivot_table("flows", "family", "called", sort=False)
         rates = counts.div(counts.sum(axis=1), axis=0)
-        style = {"cmap": "Blues", "annot": True, "fmt": ".2f", "cbar": False}
-        sns.heatmap(rates, vmin=0, vmax=1, ax=axis, **style)
-        axis.set(title=f"HGB trained on {origin.names[0]}: {year}", ylabel="")
+        present.heatmap(axis, rates)
+        axis.set(title=f"HGB trained on {origin.names[0]}: {year}", xlabel="called")
     axes[0].set_ylabel("true family")
     origin.show(
         figure, "Confusion matrices of HGB in its own year and in the other year."

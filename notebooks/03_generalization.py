@@ -802,6 +802,7 @@ def explorer(rows):
     gaps = base.transform_filter("datum.test == 'within' && !isValid(datum.score)")
     gaps = gaps.mark_text(text="not testable", angle=270, color="grey", y=130)
     setup = "chosen_learner + ' on ' + chosen_task + ': ' + chosen_metric"
+    setup += " + ' (scaling: ' + chosen_scaling + ', ' + chosen_removed + ' removed)'"
     title = alt.Title(alt.ExprRef(f"replace({setup}, regexp('_', 'g'), ' ')"))
     chart = alt.layer(lines, gaps, title=title, autosize={"resize": True})
     return chart.add_params(*menus)

@@ -28,7 +28,6 @@ import math
 import altair as alt
 import numpy as np
 import pandas as pd
-import seaborn as sns
 from scipy.special import softmax
 from scipy.stats import norm
 
@@ -222,7 +221,6 @@ run.save("conformal", health.merge(sets, on=keys))
 # above. A dark row need not be a good detector, because large sets cover easily.
 
 # %% tags=["hide-input"]
-style = {"vmin": 0, "vmax": 1, "cmap": "Blues", "cbar": False, "annot_kws": {"size": 9}}
 for origin, scores in present.results(run, "conformal"):
     coverage = present.per_family(scores, "coverage", ["direction", "variant"])
     coverage = present.with_names(coverage).pivot_table(
@@ -230,9 +228,8 @@ for origin, scores in present.results(run, "conformal"):
     )
     figure, axes = present.panels(origin, height=2 + 0.24 * scores["variant"].nunique())
     for direction, axis in axes.items():
-        means = coverage.loc[direction]
-        sns.heatmap(means, annot=True, fmt=".2f", yticklabels=True, ax=axis, **style)
-        axis.set(ylabel="", xlabel="true family")
+        present.heatmap(axis, coverage.loc[direction], size=9)
+        axis.set(xlabel="true family")
     origin.show(
         figure, "Mean coverage of each family by each variant in the other year."
     )

@@ -162,11 +162,10 @@ run.save("shortcuts", each_split(reliance, pair, settings, variants, (groups, mo
 # %% tags=["hide-input"]
 def heatmaps(origin, rows, columns, values, label):
     figure, axes = present.panels(origin, height=4.4)
-    style = {"annot": True, "fmt": "z.2f", "annot_kws": {"size": 8}, "cbar": False}
     for direction, own in rows.query("variant == 'hgb_source'").groupby("direction"):
         means = own.pivot_table(values, "family", columns, sort=False)
-        sns.heatmap(means, vmin=0, vmax=1, cmap="Blues", ax=axes[direction], **style)
-        axes[direction].set(xlabel=label, ylabel="")
+        present.heatmap(axes[direction], means, size=8)
+        axes[direction].set(xlabel=label)
     return figure
 
 

@@ -30,7 +30,6 @@ import altair as alt
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-import seaborn as sns
 from sklearn.tree import DecisionTreeClassifier
 
 import nids_lib
@@ -152,19 +151,16 @@ save("networks", on_every_pair(lambda pair: score_variants(pair, variants, setti
 
 # %% tags=["hide-input"]
 titles = {"accuracy": "true accuracy", "atc": "accuracy claimed by ATC"}
-style = {"vmin": 0.4, "vmax": 1, "cmap": "Blues", "cbar": False}
 for origin, scores in shown("networks"):
     trees = scores.query("variant == 'hgb_source'")
     names = trees["source"].unique()
-    size = 8.5, 2 + 0.3 * len(names)
+    size = 8.5, 2.4 + 0.3 * len(names)
     figure, axes = plt.subplots(1, 2, figsize=size, sharey=True)
     for axis, (column, title) in zip(axes, titles.items(), strict=True):
         matrix = trees.pivot_table(column, "source", "target")
         matrix = matrix.reindex(names, columns=names)
-        sns.heatmap(matrix, annot=True, fmt=".2f", ax=axis, **style)
-        axis.set(title=title, xlabel="deployed on", ylabel="")
-        axis.tick_params("y", rotation=0)
-        axis.grid(False)
+        present.heatmap(axis, matrix, low=0.4)
+        axis.set(title=title, xlabel="deployed on")
     axes[0].set_ylabel("trained on")
     origin.show(
         figure, "HGB's true accuracy and ATC's estimate, for each pair of networks."

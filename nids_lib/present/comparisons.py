@@ -6,6 +6,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import seaborn as sns
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from nids_lib.present.figures import BLUE, GREY, legend_below, panels
@@ -62,3 +63,23 @@ def dots(origin: Origin, rows: pd.DataFrame, x: str, y: str, hue: str) -> Figure
         axis.set_ylim(len(names) - 0.5, -0.5)
     legend_below(figure)
     return figure
+
+
+def heatmap(axis: Axes, table: pd.DataFrame, low: float = 0, size: float = 10) -> None:
+    """Write a `table` of shares on the `axis`, in this font `size`, shaded from `low` to 1.
+
+    seaborn's draws the whole figure on each call, which takes seconds for a large table.
+    """
+    values = table.to_numpy(float)
+    rows, columns = map(range, values.shape)
+    edges = (np.arange(len(cells) + 1) - 0.5 for cells in (columns, rows))
+    axis.pcolormesh(*edges, values, cmap="Blues", vmin=low, vmax=1)
+    for row, column in np.argwhere(~np.isnan(values)):
+        value = values[row, column]
+        ink = "white" if (value - low) / (1 - low) > 0.6 else "black"
+        number = axis.text(column, row, f"{value:z.2f}", color=ink, size=size)
+        number.set(ha="center", va="center", in_layout=False)
+    axis.set_xticks(columns, table.columns, rotation=45, ha="right", rotation_mode="anchor")
+    axis.set_yticks(rows, table.index)
+    axis.set(ylim=(len(rows) - 0.5, -0.5), frame_on=False)
+    axis.grid(False)

@@ -4,6 +4,7 @@ import matplotlib.pyplot as plt
 import pandas as pd
 import pytest
 from markdown_it import MarkdownIt
+from matplotlib.figure import Figure
 
 from nids_lib import present
 from nids_lib.paths import DOCS
@@ -60,3 +61,17 @@ def test_a_family_that_shares_a_variants_name_keeps_it(monkeypatch):
     for markup in (shown[0]["text/html"], shown[1]["image/svg+xml"]):
         assert all(f">{name}<" in markup for name in ("robust", "doc", "HGB + EM"))
     assert present.listing(["robust", "doc"]) == "robust and doc"
+
+
+def test_a_heatmap_writes_each_known_share_under_its_names():
+    shares = pd.DataFrame([[0.9, -0.001, 0.5], [None, 0.25, 1]], ["a", "b"], ["x", "y", "z"])
+    axis = Figure().subplots()
+    present.heatmap(axis, shares)
+    rows = [label.get_text() for label in axis.get_yticklabels()]
+    columns = [label.get_text() for label in axis.get_xticklabels()]
+    written = {}
+    for number in axis.texts:
+        column, row = number.get_position()
+        written[rows[row] + columns[column]] = number.get_text()
+    assert written == {"ax": "0.90", "ay": "0.00", "az": "0.50", "by": "0.25", "bz": "1.00"}
+    assert axis.yaxis_inverted()
