@@ -403,6 +403,10 @@ for origin, curves in present.results(run, "repair_curves"):
     table.insert(0, "no labels", before)
     origin.table(table.rename_axis(columns=f"{last['labels'].max()} labels"))
 
+    means = table.drop(columns="no labels").mean().sort_values(ascending=False)
+    ranking = [f"{f1:.2f} for {policy}" for policy, f1 in means.items()]
+    origin.say(f"the mean over these pairs is {present.listing(ranking)}.")
+
 # %% [markdown]
 # ## What we learned
 #

@@ -28,15 +28,16 @@ def timeline_figure(timeline: pd.DataFrame) -> "Figure":
     rows = rows.assign(p_value=rows["p_value"].clip(lower=1e-6))
     figure = Figure(figsize=(7.5, 4), layout="constrained")
     upper, lower = figure.subplots(2, sharex=True)
-    upper.plot("start", "flows", ".-", color="#8c8c8c", data=rows, label="all")
-    upper.plot("start", "flagged", ".-", color="#0072b2", data=rows, label="flagged")
+    # No lines: they would invent traffic across the gaps in a capture.
+    upper.plot("start", "flows", ".", color="#8c8c8c", data=rows, label="all")
+    upper.plot("start", "flagged", ".", color="#0072b2", data=rows, label="flagged")
     upper.set(ylabel="flows")
-    upper.legend()
-    lower.plot("start", "p_value", ".-", color="#8c8c8c", data=rows, label="quiet")
+    upper.legend(loc="upper left", bbox_to_anchor=(1, 1))
+    lower.plot("start", "p_value", ".", color="#8c8c8c", data=rows, label="quiet")
     lower.plot("start", "p_value", "o", color="#d55e00", data=rows[rows["fires"]], label="fires")
     lower.set(ylabel="p-value", xlabel="start of the window", yscale="log", ylim=(3, 3e-7))
     lower.yaxis.set_major_formatter("{x:g}")
-    lower.legend()
+    lower.legend(loc="upper left", bbox_to_anchor=(1, 1))
     lower.xaxis.set_major_formatter(dates.ConciseDateFormatter(lower.xaxis.get_major_locator()))
     return figure
 
