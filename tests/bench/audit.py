@@ -10,6 +10,7 @@ import os
 import tempfile
 import threading
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -57,8 +58,9 @@ def measured(work):
 
     def watch():
         while not finished.wait(2):
-            memories = (each.memory_full_info() for each in (me, *me.children(recursive=True)))
-            peak.append(sum(getattr(memory, "pss", memory.rss) for memory in memories))
+            with suppress(psutil.NoSuchProcess):  # A worker may end while it is read.
+                memories = [each.memory_full_info() for each in (me, *me.children(recursive=True))]
+                peak.append(sum(getattr(memory, "pss", memory.rss) for memory in memories))
 
     threading.Thread(target=watch, daemon=True).start()
     started = time.perf_counter()
