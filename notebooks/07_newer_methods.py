@@ -299,10 +299,10 @@ run.save("streams", each_split(score_streams, pair, few))
 # dashed line is worse than not adapting at all.
 
 # %% tags=["hide-input"]
+titles = {name: present.readable(f"mlp_{name}") for name in ONLINE}
+titles["batch_statistics"] = "MLP + batch statistics"
 for origin, streams, scores in present.results(run, "streams", "newer_methods"):
-    names = {name: present.readable(f"mlp_{name}") for name in ONLINE}
-    names["batch_statistics"] = "MLP + batch statistics"
-    streams = streams.replace({"method": names})
+    streams = streams.replace({"method": titles})
     figure = present.dots(origin, streams, x="macro_f1", y="method", hue="stream")
     unadapted = scores.query("variant == 'mlp_source'")
     unadapted = unadapted[unadapted["seed"].isin(streams["seed"])]

@@ -405,7 +405,7 @@ for origin, curves in present.results(run, "repair_curves"):
 
     means = table.drop(columns="no labels").mean().sort_values(ascending=False)
     ranking = [f"{f1:.2f} for {policy}" for policy, f1 in means.items()]
-    origin.say(f"the mean over these pairs is {present.listing(ranking)}.")
+    origin.say(f"the mean attack F1 in this table is {present.listing(ranking)}.")
 
 # %% [markdown]
 # ## What we learned
